@@ -1,0 +1,4 @@
+//! Kubernetes' vocabulary, with no I/O.
+
+pub mod custom;
+pub mod resource;

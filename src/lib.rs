@@ -1,0 +1,3 @@
+//! A caching sidecar for etcd that answers Kubernetes list and watch requests.
+
+mod api;
