@@ -1,3 +1,4 @@
 //! A caching sidecar for etcd that answers Kubernetes list and watch requests.
 
 mod api;
+mod codec;

@@ -1,0 +1,206 @@
+//! JSON text as Go's encoding/json writes it: strings, numbers, embedded JSON and whole trees.
+
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::error::Fault;
+
+/// The bytes that a string cannot be relied on to carry as they are.
+const SPECIAL: [bool; 256] = {
+    let mut table = [false; 256];
+    let mut byte = 0;
+    while byte < 256 {
+        table[byte] = matches!(byte as u8, ..0x20 | b'"' | b'\\' | b'<' | b'>' | b'&' | 0x80..);
+        byte += 1;
+    }
+    table
+};
+
+#[inline(always)]
+fn is_special(byte: u8) -> bool {
+    SPECIAL[usize::from(byte)]
+}
+
+/// How many bytes at the start of `text` need no escape.
+#[inline(always)]
+fn plain_len(text: &[u8]) -> usize {
+    // One branch for eight bytes.
+    let is_plain = |chunk: &&[u8; 8]| {
+        !chunk
+            .iter()
+            .fold(false, |any, byte| any | is_special(*byte))
+    };
+    let len = text.as_chunks().0.iter().take_while(is_plain).count() * 8;
+    len + text[len..]
+        .iter()
+        .take_while(|byte| !is_special(**byte))
+        .count()
+}
+
+/// Appends `text` in quotes. Each byte that is not UTF-8 becomes U+FFFD.
+#[inline]
+pub fn write_string(text: &[u8], out: &mut Vec<u8>) {
+    out.push(b'"');
+    let (plain, rest) = text.split_at(plain_len(text));
+    out.extend_from_slice(plain);
+    if !rest.is_empty() {
+        write_escaped(rest, out);
+    }
+    out.push(b'"');
+}
+
+fn write_escaped(mut text: &[u8], out: &mut Vec<u8>) {
+    while !text.is_empty() {
+        let rest = &text[write_special(text, out)..];
+        let (plain, rest) = rest.split_at(plain_len(rest));
+        out.extend_from_slice(plain);
+        text = rest;
+    }
+}
+
+/// Writes the special character that `text` starts with, and returns its length there.
+fn write_special(text: &[u8], out: &mut Vec<u8>) -> usize {
+    const HEX: &[u8; 16] = b"0123456789abcdef";
+    let hex = |nibble: u8| HEX[usize::from(nibble & 15)];
+    let (written, len): (&[u8], _) = match *text {
+        [] => return 0,
+        [byte @ (b'"' | b'\\'), ..] => (&[b'\\', byte], 1),
+        [b'\n', ..] => (br"\n", 1),
+        [b'\r', ..] => (br"\r", 1),
+        [b'\t', ..] => (br"\t", 1),
+        [0x08, ..] => (br"\b", 1),
+        [0x0c, ..] => (br"\f", 1),
+        [byte @ ..0x80, ..] => (&[b'\\', b'u', b'0', b'0', hex(byte >> 4), hex(byte)], 1),
+        [0xe2, 0x80, 0xa8, ..] => (br"\u2028", 3),
+        [0xe2, 0x80, 0xa9, ..] => (br"\u2029", 3),
+        [first, ..] => match text.get(..first.leading_ones() as usize) {
+            Some(character) if str::from_utf8(character).is_ok() => (character, character.len()),
+            _ => (br"\ufffd", 1),
+        },
+    };
+    out.extend_from_slice(written);
+    len
+}
+
+#[inline]
+pub fn write_integer(value: i64, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+}
+
+/// Appends a finite number: its shortest form, with an exponent only if it is tiny or huge.
+pub fn write_float(value: f64, out: &mut Vec<u8>) {
+    let text = match value.abs() {
+        1e21.. => format!("{value:e}").replace('e', "e+"),
+        0.0 | 1e-6.. => value.to_string(),
+        _ => format!("{value:e}"),
+    };
+    out.extend_from_slice(text.as_bytes());
+}
+
+/// Ends an object or an array whose members were each followed by a comma.
+#[inline]
+pub fn close(bracket: u8, out: &mut Vec<u8>) {
+    match out.last_mut() {
+        Some(last @ b',') => *last = bracket,
+        _ => out.push(bracket),
+    }
+}
+
+/// Appends a tree as Kubernetes writes an unstructured object: keys sorted, and every number an
+/// `int64` or a `float64`.
+pub fn write_value(value: &Value, out: &mut Vec<u8>) {
+    match value {
+        Value::Null => out.extend_from_slice(b"null"),
+        Value::Bool(true) => out.extend_from_slice(b"true"),
+        Value::Bool(false) => out.extend_from_slice(b"false"),
+        Value::Number(number) => match number.as_i64() {
+            Some(integer) => write_integer(integer, out),
+            None => write_float(number.as_f64().unwrap_or_default(), out),
+        },
+        Value::String(text) => write_string(text.as_bytes(), out),
+        Value::Array(items) => {
+            out.push(b'[');
+            for item in items {
+                write_value(item, out);
+                out.push(b',');
+            }
+            close(b']', out);
+        }
+        Value::Object(members) => {
+            out.push(b'{');
+            for (key, member) in members {
+                write_string(key.as_bytes(), out);
+                out.push(b':');
+                write_value(member, out);
+                out.push(b',');
+            }
+            close(b'}', out);
+        }
+    }
+}
+
+/// Checks that [`write_raw`] accepts `text`.
+pub fn check_raw(text: &[u8]) -> Result<(), Fault> {
+    if !is_field_set(text) {
+        serde_json::from_slice::<IgnoredAny>(text)?;
+    }
+    Ok(())
+}
+
+/// Appends JSON text as Go embeds it: validated, without white space, and safe inside HTML.
+pub fn write_raw(text: &[u8], out: &mut Vec<u8>) -> Result<(), Fault> {
+    if is_field_set(text) {
+        out.extend_from_slice(text);
+        return Ok(());
+    }
+    serde_json::from_slice::<IgnoredAny>(text)?;
+    let (mut rest, mut in_string) = (text, false);
+    while let [byte, ..] = *rest {
+        let len = match byte {
+            b' ' | b'\t' | b'\r' | b'\n' if !in_string => 1,
+            b'<' | b'>' | b'&' | 0x80.. => write_special(rest, out),
+            _ => {
+                in_string ^= byte == b'"';
+                let len = if byte == b'\\' { rest.len().min(2) } else { 1 };
+                out.extend_from_slice(&rest[..len]);
+                len
+            }
+        };
+        rest = &rest[len..];
+    }
+    Ok(())
+}
+
+/// Whether `text` is compact JSON made of objects alone, with nothing to escape. managedFields,
+/// which are a third of a typical object, have that form.
+fn is_field_set(mut text: &[u8]) -> bool {
+    let mut depth = 0_usize;
+    loop {
+        // Here an object starts.
+        text = match text {
+            [b'{', b'"', key @ ..] => {
+                depth += 1;
+                key
+            }
+            [b'{', b'}', rest @ ..] => {
+                let mut rest = rest;
+                loop {
+                    match rest {
+                        [b',', b'"', key @ ..] if depth > 0 => break key,
+                        [b'}', tail @ ..] if depth > 0 => (rest, depth) = (tail, depth - 1),
+                        _ => return rest.is_empty() && depth == 0,
+                    }
+                }
+            }
+            _ => return false,
+        };
+        text = loop {
+            let plain = text.iter().take_while(|byte| !is_special(**byte)).count();
+            match &text[plain..] {
+                [b'"', b':', value @ ..] => break value,
+                [b'\\', b'"', rest @ ..] => text = rest,
+                _ => return false,
+            }
+        };
+    }
+}

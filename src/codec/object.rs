@@ -1,0 +1,245 @@
+//! The view of a stored object that selectors and indexes need: its names, labels and a few fields.
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+
+use serde_json::Value;
+
+use super::convert::{self, Conversion};
+use super::error::DecodeError;
+use super::schema::{Message, Shape, Type};
+use super::stored::{Header, Metadata, Stored, Text, find_kind};
+use super::wire::{self, Reader};
+use super::{custom, json, to_json, tree};
+use crate::api::resource::{Resource, SelectableField};
+
+/// Field numbers of an object, and of its ObjectMeta.
+const METADATA: u32 = 1;
+const NAME: u32 = 1;
+const NAMESPACE: u32 = 3;
+const UID: u32 = 5;
+const LABELS: u32 = 11;
+
+/// A stored object, read no further than each question needs.
+///
+/// It does not validate: in a value that fails [`check`](super::check), what cannot be read is
+/// taken to be absent.
+pub struct Object<'a> {
+    body: Body<'a>,
+    conversion: Conversion,
+}
+
+enum Body<'a> {
+    Protobuf {
+        message: &'static Message,
+        bytes: &'a [u8],
+        metadata: Cow<'a, [u8]>,
+    },
+    Json {
+        resource: Option<&'a Resource>,
+        text: &'a [u8],
+        metadata: Metadata<'a>,
+        /// Built only when a field outside the metadata is asked for.
+        tree: OnceCell<Value>,
+    },
+}
+
+impl<'a> Object<'a> {
+    /// Fails if the value is not an object that can be served as `resource`.
+    pub fn open(resource: Option<&'a Resource>, value: &'a [u8]) -> Result<Self, DecodeError> {
+        let stored = Stored::open(value)?;
+        let builtin = resource.filter(|resource| resource.custom.is_none());
+        let mut conversion = Conversion::None;
+        let body = match stored {
+            Stored::Protobuf(envelope) if builtin.is_some() || resource.is_none() => {
+                let message = envelope.message()?;
+                if let Some(resource) = builtin {
+                    conversion = convert::plan(resource, message)?.1;
+                }
+                let metadata = wire::merged(envelope.body, METADATA)?;
+                Body::Protobuf {
+                    message,
+                    bytes: envelope.body,
+                    metadata,
+                }
+            }
+            _ => {
+                let text = stored.json()?;
+                let Header {
+                    api_version,
+                    kind,
+                    metadata,
+                } = Header::parse(text)?;
+                if let Some(resource) = builtin {
+                    conversion = convert::plan(resource, find_kind(&api_version, &kind)?)?.1;
+                } else if let Some(resource) = resource {
+                    custom::stored_version(resource, &api_version, &kind)?;
+                }
+                Body::Json {
+                    resource,
+                    text,
+                    metadata,
+                    tree: OnceCell::new(),
+                }
+            }
+        };
+        Ok(Self { body, conversion })
+    }
+
+    pub fn name(&self) -> Cow<'_, str> {
+        self.identity(NAME, |metadata| &metadata.name)
+    }
+
+    pub fn namespace(&self) -> Cow<'_, str> {
+        self.identity(NAMESPACE, |metadata| &metadata.namespace)
+    }
+
+    pub fn uid(&self) -> Cow<'_, str> {
+        self.identity(UID, |metadata| &metadata.uid)
+    }
+
+    fn identity<'s>(
+        &'s self,
+        number: u32,
+        pick: fn(&'s Metadata<'a>) -> &'s Option<Text<'a>>,
+    ) -> Cow<'s, str> {
+        match &self.body {
+            Body::Protobuf { metadata, .. } => {
+                text(payloads(metadata, number).last().unwrap_or_default())
+            }
+            Body::Json { metadata, .. } => {
+                pick(metadata).as_ref().map_or("", |text| &text.0).into()
+            }
+        }
+    }
+
+    pub fn label(&self, key: &str) -> Option<Cow<'_, str>> {
+        match &self.body {
+            Body::Protobuf { metadata, .. } => payloads(metadata, LABELS)
+                .filter_map(|entry| wire::entry(entry).ok())
+                .filter(|[name, _]| *name == key.as_bytes())
+                .last()
+                .map(|[_, value]| text(value)),
+            Body::Json { metadata, .. } => {
+                Some(Cow::Borrowed(&metadata.labels.as_ref()?.get(key)?.0))
+            }
+        }
+    }
+
+    /// Visits each label once, in key order.
+    pub fn for_each_label(&self, mut visit: impl FnMut(&str, &str)) {
+        match &self.body {
+            Body::Protobuf { metadata, .. } => {
+                _ = wire::for_each_entry(metadata, LABELS, |key, value| {
+                    visit(&text(key), &text(value));
+                    Ok(())
+                });
+            }
+            Body::Json { metadata, .. } => {
+                metadata
+                    .labels
+                    .iter()
+                    .flatten()
+                    .for_each(|(key, value)| visit(&key.0, &value.0));
+            }
+        }
+    }
+
+    /// The value that a field selector compares, as the served object has it.
+    pub fn field(&self, field: &SelectableField) -> Cow<'_, str> {
+        let mut values = field.paths.iter().filter_map(|path| self.at(path));
+        values
+            .find(|value| !value.is_empty())
+            .unwrap_or(Cow::Borrowed(field.missing))
+    }
+
+    fn at(&self, path: &str) -> Option<Cow<'_, str>> {
+        match path {
+            "metadata.name" => return Some(self.name()),
+            "metadata.namespace" => return Some(self.namespace()),
+            _ => {}
+        }
+        let (mut first, rest) = split_path(path);
+        if self.conversion == Conversion::Event {
+            first = convert::stored_event_name(first);
+        }
+        match &self.body {
+            Body::Protobuf { message, bytes, .. } => find(message, bytes, first, rest),
+            Body::Json {
+                resource,
+                text,
+                tree,
+                ..
+            } => {
+                let tree = tree.get_or_init(|| served_tree(*resource, text).unwrap_or_default());
+                match rest
+                    .split_terminator('.')
+                    .fold(&tree[first], |value, key| &value[key])
+                {
+                    Value::String(text) => Some(text.into()),
+                    Value::Null | Value::Array(_) | Value::Object(_) => None,
+                    scalar => {
+                        let mut out = Vec::new();
+                        json::write_value(scalar, &mut out);
+                        String::from_utf8(out).ok().map(Cow::Owned)
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn served_tree(resource: Option<&Resource>, text: &[u8]) -> Option<Value> {
+    match resource.and_then(|resource| Some((resource, resource.custom.as_ref()?))) {
+        Some((resource, definition)) => custom::to_served(resource, definition, text).ok(),
+        None => tree::parse(text).ok(),
+    }
+}
+
+fn split_path(path: &str) -> (&str, &str) {
+    path.split_once('.').unwrap_or((path, ""))
+}
+
+/// The string, number or flag in the field `name`, or at the path `rest` below it.
+fn find<'a>(message: &Message, bytes: &'a [u8], name: &str, rest: &str) -> Option<Cow<'a, str>> {
+    let field = message
+        .named(name)
+        .filter(|field| matches!(field.shape, Shape::Value | Shape::Pointer))?;
+    let found = payloads(bytes, field.number);
+    match field.ty {
+        Type::Message(id) => {
+            let (name, rest) = split_path(rest);
+            found
+                .filter_map(|part| find(id.get(), part, name, rest))
+                .last()
+        }
+        _ if !rest.is_empty() => None,
+        Type::String => found.last().map(text),
+        Type::Bool => Some(
+            if wire::number(found.last()?) == 0 {
+                "false"
+            } else {
+                "true"
+            }
+            .into(),
+        ),
+        Type::Int32 | Type::Int64 => {
+            let mut out = Vec::new();
+            to_json::write_leaf(field.ty, found.last()?, &mut out).ok()?;
+            String::from_utf8(out).ok().map(Cow::Owned)
+        }
+        _ => None,
+    }
+}
+
+fn payloads(message: &[u8], number: u32) -> impl Iterator<Item = &[u8]> {
+    let mut reader = Reader::new(message);
+    std::iter::from_fn(move || reader.read().ok().flatten())
+        .filter(move |record| record.number == number)
+        .map(|record| record.payload)
+}
+
+fn text(bytes: &[u8]) -> Cow<'_, str> {
+    // The strict check is the faster one.
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+}

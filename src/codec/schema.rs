@@ -1,0 +1,286 @@
+//! The built-in messages: protobuf numbers, JSON names and Go's rules for leaving a field out.
+//!
+//! `schema.txt` is written by `scripts/generate-schema.py`, and read once, at first use.
+
+use std::sync::LazyLock;
+
+use fnv::FnvHashMap;
+
+use super::wire;
+
+/// The most fields that a message may have: a `u64` holds one bit for each.
+pub const MAX_FIELDS: usize = 64;
+
+static SCHEMA: LazyLock<Schema> = LazyLock::new(|| Schema::parse(include_str!("schema.txt")));
+
+struct Schema {
+    messages: Vec<Message>,
+    by_name: FnvHashMap<&'static str, Vec<MessageId>>,
+}
+
+/// A reference to a message, which may be the one that holds it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct MessageId(u16);
+
+impl MessageId {
+    #[inline]
+    pub fn get(self) -> &'static Message {
+        &SCHEMA.messages[usize::from(self.0)]
+    }
+}
+
+#[derive(Debug)]
+pub struct Message {
+    pub id: MessageId,
+    pub api_version: &'static str,
+    pub name: &'static str,
+    pub form: Form,
+    /// In JSON order.
+    pub fields: Vec<Field>,
+    /// Bit `i` is set if `fields[i]` appears in JSON even when protobuf lacks it.
+    pub always: u64,
+    /// For each field number, its index in `fields`, or an index beyond them.
+    indexes: Vec<u8>,
+}
+
+/// What a message looks like in JSON.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    /// An object that can be stored. Its metadata is field 1.
+    Kind,
+    Struct,
+    /// The value of the first field that is set, or else of the last.
+    Union,
+    /// An array, wrapped in a message so that a map can hold it.
+    List,
+}
+
+#[derive(Debug)]
+pub struct Field {
+    pub number: u32,
+    pub name: &'static str,
+    /// `"name":`
+    pub key: Box<[u8]>,
+    pub shape: Shape,
+    pub ty: Type,
+    /// `ty.wire_type()`; for a map, that of its entries.
+    pub wire_type: u8,
+    /// JSON leaves out an empty string, `false` or 0.
+    pub omit_empty: bool,
+    /// JSON leaves out a zero time.
+    pub omit_zero: bool,
+    /// JSON has this message's fields in place of the field.
+    pub inline: bool,
+    /// Only some releases have the field, so it is never made up when absent.
+    pub foreign: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Shape {
+    Value,
+    Pointer,
+    Repeated,
+    Map,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Type {
+    String,
+    Bytes,
+    Bool,
+    Int32,
+    Int64,
+    Double,
+    Time,
+    MicroTime,
+    Quantity,
+    IntOrString,
+    /// JSON text in field 1: FieldsV1, RawExtension and a CRD's JSON.
+    Json,
+    Message(MessageId),
+}
+
+impl Type {
+    pub fn wire_type(self) -> u8 {
+        match self {
+            Self::Bool | Self::Int32 | Self::Int64 => wire::VARINT,
+            Self::Double => wire::FIXED64,
+            _ => wire::DELIMITED,
+        }
+    }
+
+    /// Whether a second occurrence merges into the first, rather than replacing it.
+    pub fn merges(self) -> bool {
+        matches!(
+            self,
+            Self::Quantity | Self::IntOrString | Self::Json | Self::Message(_)
+        )
+    }
+}
+
+pub fn all() -> impl Iterator<Item = &'static Message> {
+    SCHEMA.messages.iter()
+}
+
+/// Every version of the messages that have this name.
+pub fn versions(name: &str) -> impl Iterator<Item = &'static Message> + use<> {
+    SCHEMA
+        .by_name
+        .get(name)
+        .into_iter()
+        .flatten()
+        .map(|id| id.get())
+}
+
+pub fn find(api_version: &str, name: &str) -> Option<&'static Message> {
+    versions(name).find(|message| message.api_version == api_version)
+}
+
+/// A message of meta/v1 that the generator always includes.
+pub fn meta(name: &str) -> &'static Message {
+    find("meta.k8s.io/v1", name).expect("schema.txt has the messages of meta/v1")
+}
+
+/// The group and the version in an apiVersion.
+pub fn split_api_version(api_version: &str) -> (&str, &str) {
+    api_version.split_once('/').unwrap_or(("", api_version))
+}
+
+impl Message {
+    /// The field with this number, and its index in `fields`.
+    #[inline]
+    pub fn numbered(&self, number: u32) -> Option<(usize, &Field)> {
+        let index = usize::from(*self.indexes.get(number as usize)?);
+        Some((index, self.fields.get(index)?))
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Field> {
+        self.fields.iter().find(|field| field.name == name)
+    }
+
+    /// The fields in the order in which Go writes protobuf.
+    pub fn in_wire_order(&self) -> impl Iterator<Item = &Field> {
+        self.indexes
+            .iter()
+            .filter_map(|index| self.fields.get(usize::from(*index)))
+    }
+
+    fn add(&mut self, line: &'static str, ids: &FnvHashMap<(&str, &str), MessageId>) -> Option<()> {
+        let mut words = line.split_ascii_whitespace();
+        let (number, name) = (words.next()?.parse::<u32>().ok()?, words.next()?);
+        let (shape, ty) = parse_type(words.next()?, ids)?;
+        let has = |flag| words.clone().any(|word| word == flag);
+        // Go never finds a struct empty, and the special types are all structs.
+        let scalar = matches!(ty, Type::String | Type::Bytes) || ty.wire_type() != wire::DELIMITED;
+        let omitted = has("omitempty") && (scalar || shape != Shape::Value);
+        let field = Field {
+            number,
+            name,
+            key: format!("\"{name}\":").into_bytes().into(),
+            shape,
+            ty,
+            wire_type: if shape == Shape::Map {
+                wire::DELIMITED
+            } else {
+                ty.wire_type()
+            },
+            omit_empty: omitted && shape == Shape::Value,
+            omit_zero: has("omitzero"),
+            inline: has("inline"),
+            foreign: has("foreign"),
+        };
+        let index = self.fields.len();
+        let supported = index < MAX_FIELDS
+            && (!field.omit_zero || (shape, ty) == (Shape::Value, Type::Time))
+            && (!field.inline || shape == Shape::Value)
+            && (shape != Shape::Map || ty.wire_type() == wire::DELIMITED);
+        supported.then_some(())?;
+        self.always |= u64::from(!(omitted || field.omit_zero || field.foreign)) << index;
+        self.indexes
+            .resize(self.indexes.len().max(number as usize + 1), u8::MAX);
+        self.indexes[number as usize] = index as u8;
+        self.fields.push(field);
+        Some(())
+    }
+}
+
+fn parse_type(word: &str, ids: &FnvHashMap<(&str, &str), MessageId>) -> Option<(Shape, Type)> {
+    let (shape, name) = [
+        ("*", Shape::Pointer),
+        ("[]", Shape::Repeated),
+        ("{}", Shape::Map),
+    ]
+    .into_iter()
+    .find_map(|(prefix, shape)| Some((shape, word.strip_prefix(prefix)?)))
+    .unwrap_or((Shape::Value, word));
+    let ty = match name {
+        "string" => Type::String,
+        "bytes" => Type::Bytes,
+        "bool" => Type::Bool,
+        "int32" => Type::Int32,
+        "int64" => Type::Int64,
+        "double" => Type::Double,
+        "time" => Type::Time,
+        "microtime" => Type::MicroTime,
+        "quantity" => Type::Quantity,
+        "intorstring" => Type::IntOrString,
+        "json" => Type::Json,
+        _ => Type::Message(*ids.get(&name.rsplit_once('.')?)?),
+    };
+    Some((shape, ty))
+}
+
+fn parse_heading(line: &'static str, index: usize) -> Option<Message> {
+    let mut words = line.split(' ');
+    let form = match words.next()? {
+        "kind" => Form::Kind,
+        "struct" => Form::Struct,
+        "union" => Form::Union,
+        "list" => Form::List,
+        _ => return None,
+    };
+    Some(Message {
+        id: MessageId(index.try_into().ok()?),
+        api_version: words.next()?,
+        name: words.next()?,
+        form,
+        fields: Vec::new(),
+        always: 0,
+        indexes: Vec::new(),
+    })
+}
+
+impl Schema {
+    /// Panics on a line that the codec cannot honour. The table is part of the program, so any
+    /// test finds that.
+    fn parse(table: &'static str) -> Self {
+        let unsupported = |line: &str| -> ! { panic!("schema.txt: unsupported line {line:?}") };
+        let mut messages = Vec::new();
+        let mut fields = Vec::new();
+        for line in table
+            .lines()
+            .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        {
+            if line.starts_with(' ') {
+                fields.push((messages.len() - 1, line));
+            } else {
+                let message = parse_heading(line, messages.len());
+                messages.push(message.unwrap_or_else(|| unsupported(line)));
+            }
+        }
+        let ids = messages
+            .iter()
+            .map(|each| ((each.api_version, each.name), each.id))
+            .collect();
+        for (index, line) in fields {
+            messages[index]
+                .add(line, &ids)
+                .unwrap_or_else(|| unsupported(line));
+        }
+        let mut by_name = FnvHashMap::<_, Vec<_>>::default();
+        for message in &messages {
+            by_name.entry(message.name).or_default().push(message.id);
+        }
+        Self { messages, by_name }
+    }
+}

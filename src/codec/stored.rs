@@ -1,0 +1,120 @@
+//! The outside of a stored value: its encoding, and the kind that it claims to be.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::error::{DecodeError, Fault};
+use super::schema::{self, Form, Message};
+use super::to_json;
+use super::wire::{self, DELIMITED};
+
+/// What precedes Kubernetes' protobuf envelope, in etcd and in replies.
+pub const MAGIC: &[u8] = b"k8s\0";
+
+#[derive(Debug, Clone, Copy)]
+pub enum Stored<'a> {
+    Protobuf(Envelope<'a>),
+    Json(&'a [u8]),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Envelope<'a> {
+    pub api_version: &'a str,
+    pub kind: &'a str,
+    pub body: &'a [u8],
+}
+
+impl<'a> Stored<'a> {
+    pub fn open(value: &'a [u8]) -> Result<Self, DecodeError> {
+        if let Some(envelope) = value.strip_prefix(MAGIC) {
+            return Ok(Self::Protobuf(Envelope::open(envelope)?));
+        }
+        match value.trim_ascii_start() {
+            [b'{', ..] => Ok(Self::Json(value)),
+            [] => Err(DecodeError::Empty),
+            _ if value.starts_with(b"k8s:enc:") => Err(DecodeError::Encrypted),
+            _ => Err(DecodeError::UnknownEncoding),
+        }
+    }
+
+    /// The text of a custom resource.
+    pub fn json(self) -> Result<&'a [u8], Fault> {
+        match self {
+            Self::Json(text) => Ok(text),
+            Self::Protobuf(_) => Err(Fault::new("a custom resource is stored as protobuf")),
+        }
+    }
+}
+
+impl<'a> Envelope<'a> {
+    fn open(bytes: &'a [u8]) -> Result<Self, Fault> {
+        let [type_meta, body] = wire::leading(bytes, [DELIMITED; 2])?;
+        let [api_version, kind] = wire::leading(type_meta, [DELIMITED; 2])?.map(str::from_utf8);
+        if body.is_empty() {
+            return Err(Fault::new("the protobuf envelope holds no object"));
+        }
+        Ok(Self {
+            api_version: api_version.map_err(Fault::new)?,
+            kind: kind.map_err(Fault::new)?,
+            body,
+        })
+    }
+
+    pub fn message(&self) -> Result<&'static Message, DecodeError> {
+        find_kind(self.api_version, self.kind)
+    }
+
+    /// How the object's JSON begins.
+    pub fn type_meta(&self) -> Vec<u8> {
+        to_json::opening(self.api_version, self.kind)
+    }
+}
+
+pub fn find_kind(api_version: &str, kind: &str) -> Result<&'static Message, DecodeError> {
+    schema::find(api_version, kind)
+        .filter(|message| message.form == Form::Kind)
+        .ok_or_else(|| DecodeError::UnknownKind {
+            api_version: api_version.to_owned(),
+            kind: kind.to_owned(),
+        })
+}
+
+/// What identifies an object stored as JSON. The rest of the text is skipped, not built.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Header<'a> {
+    #[serde(borrow)]
+    pub api_version: Cow<'a, str>,
+    #[serde(borrow)]
+    pub kind: Cow<'a, str>,
+    #[serde(borrow)]
+    pub metadata: Metadata<'a>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Metadata<'a> {
+    #[serde(borrow)]
+    pub name: Option<Text<'a>>,
+    pub namespace: Option<Text<'a>>,
+    pub uid: Option<Text<'a>>,
+    pub labels: Option<BTreeMap<Text<'a>, Text<'a>>>,
+}
+
+/// A string that is borrowed unless it has escapes, even inside a map or an option.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+pub struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
+impl std::borrow::Borrow<str> for Text<'_> {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl<'a> Header<'a> {
+    pub fn parse(text: &'a [u8]) -> Result<Self, Fault> {
+        Ok(serde_json::from_slice(text)?)
+    }
+}
