@@ -1,4 +1,6 @@
 //! Kubernetes' vocabulary, with no I/O.
 
+pub mod builtin;
 pub mod custom;
 pub mod resource;
+mod version;

@@ -60,3 +60,23 @@ impl Resource {
         }
     }
 }
+
+impl SelectableField {
+    /// A string field whose label is its path.
+    pub fn text(path: &str) -> Self {
+        Self {
+            label: path.to_owned(),
+            paths: vec![path.to_owned()],
+            missing: "",
+        }
+    }
+
+    /// The fields that every resource starts from.
+    pub(super) fn metadata(with_namespace: bool) -> Vec<Self> {
+        let namespace = with_namespace.then(|| Self::text("metadata.namespace"));
+        [Self::text("metadata.name")]
+            .into_iter()
+            .chain(namespace)
+            .collect()
+    }
+}
