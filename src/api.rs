@@ -1,6 +1,26 @@
-//! Kubernetes' vocabulary, with no I/O.
+//! Kubernetes' vocabulary, with no I/O. Its errors are kube-apiserver's, word for word.
 
+pub mod accept;
 pub mod builtin;
 pub mod custom;
+pub mod fields;
+mod go;
+pub mod labels;
+pub mod options;
+pub mod path;
 pub mod resource;
+pub mod status;
+pub mod token;
 mod version;
+
+/// Property tests try the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config {
+        cases: 2000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}
