@@ -1,0 +1,55 @@
+# Each target fetches the programs that it needs into a cache folder: see scripts/tools.
+# ARGS goes to the tests or the benchmark: `make test ARGS=relay`, `make bench ARGS='--pods 2000 list'`.
+
+BIN := $(shell scripts/tools --bin)
+export PROTOC ?= $(BIN)/protoc
+
+CONTROL_PLANE := etcd kube-apiserver kubectl
+TEST_TOOLS := $(CONTROL_PLANE) etcd-3.4 etcdctl grpcurl prometheus promtool
+ifeq ($(shell uname -s),Linux)
+# Kubernetes releases these for Linux only.
+TEST_TOOLS += kube-controller-manager kube-scheduler
+endif
+
+FILES = git ls-files --cached --others --exclude-standard
+PYTHON_FILES = $(shell $(FILES) '*.py')
+SHELL_FILES = $(shell $(FILES) '*.sh'; git grep --untracked -l '^.!/.*sh$$' -- scripts .ci)
+
+.PHONY: build install demo test lint bench check-install protoc
+
+build: protoc
+	cargo build --locked --release
+
+install: protoc
+	cargo install --locked --path .
+
+demo: protoc
+	@scripts/tools $(CONTROL_PLANE)
+	cargo build --locked --bins --example demo
+	@cargo run --locked --quiet --example demo
+
+test: protoc
+	@scripts/tools $(TEST_TOOLS)
+	cargo test --locked --no-fail-fast -- $(ARGS)
+
+lint: protoc
+	@scripts/tools shellcheck ruff mypy
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	"$(BIN)/shellcheck" --external-sources $(SHELL_FILES)
+	"$(BIN)/ruff" check $(PYTHON_FILES)
+	"$(BIN)/mypy" --strict $(PYTHON_FILES)
+
+bench: protoc
+	@scripts/tools etcd kube-apiserver
+	cargo bench --locked --bench compare -- $(ARGS)
+
+check-install: protoc
+	@scripts/tools $(CONTROL_PLANE)
+	scripts/check-install
+
+# A PROTOC from the environment is used as it is.
+protoc:
+ifeq ($(PROTOC),$(BIN)/protoc)
+	@scripts/tools protoc
+endif
