@@ -1,13 +1,16 @@
 //! One HTTP client for both kube-apiserver and the sidecar.
 
-use std::borrow::Cow;
-use std::{fmt, fs};
+mod reply;
+mod stream;
 
-use bytes::{Buf, Bytes, BytesMut};
+use std::fs;
+
 use reqwest::header::{HeaderMap, HeaderName};
-use reqwest::{Certificate, Client, Method, RequestBuilder, Response};
+use reqwest::{Certificate, Client, Method, RequestBuilder};
 use serde_json::Value;
 
+pub use self::reply::Reply;
+pub use self::stream::Stream;
 use crate::{Identity, Metrics, within};
 
 /// The media type of Kubernetes' protobuf.
@@ -180,13 +183,7 @@ impl Http {
     pub async fn stream(&self, path: &str) -> Stream {
         let response = within(&format!("{path} answers"), self.request("GET", path).send()).await;
         let response = response.unwrap_or_else(|error| panic!("GET {path}: {error:?}"));
-        Stream {
-            status: response.status().as_u16(),
-            headers: response.headers().clone(),
-            path: path.to_owned(),
-            response,
-            buffer: BytesMut::new(),
-        }
+        Stream::of(path, response)
     }
 
     /// Opens a watch that must be accepted. `path` is sent as it is, so it holds `watch=true`.
@@ -200,165 +197,5 @@ impl Http {
             );
         }
         stream
-    }
-}
-
-/// A whole answer.
-pub struct Reply {
-    /// The status code.
-    pub status: u16,
-    /// The headers.
-    pub headers: HeaderMap,
-    /// The body, as it was sent.
-    pub body: Bytes,
-}
-
-impl Reply {
-    async fn of(path: &str, request: RequestBuilder) -> reqwest::Result<Self> {
-        within(&format!("{path} answers"), async {
-            let response = request.send().await?;
-            Ok(Self {
-                status: response.status().as_u16(),
-                headers: response.headers().clone(),
-                body: response.bytes().await?,
-            })
-        })
-        .await
-    }
-
-    /// Fails unless the status is 2xx.
-    #[track_caller]
-    pub fn success(self) -> Self {
-        assert!((200..300).contains(&self.status), "{self:?}");
-        self
-    }
-
-    /// A header's value; empty if it is absent.
-    pub fn header(&self, name: &str) -> &str {
-        self.headers
-            .get(name)
-            .map_or("", |value| value.to_str().expect("an ASCII header"))
-    }
-
-    /// The body as text.
-    pub fn text(&self) -> Cow<'_, str> {
-        String::from_utf8_lossy(&self.body)
-    }
-
-    /// The body as JSON.
-    #[track_caller]
-    pub fn json(&self) -> Value {
-        match serde_json::from_slice(&self.body) {
-            Ok(value) => value,
-            Err(error) => panic!("not JSON ({error}): {self:?}"),
-        }
-    }
-
-    /// The `metadata.resourceVersion` of a JSON object or list.
-    #[track_caller]
-    pub fn revision(&self) -> i64 {
-        match self.json()["metadata"]["resourceVersion"]
-            .as_str()
-            .map(str::parse)
-        {
-            Some(Ok(revision)) => revision,
-            _ => panic!("no resourceVersion: {self:?}"),
-        }
-    }
-
-    /// The items of a JSON list, in order, as `namespace/name` or `name`.
-    #[track_caller]
-    pub fn names(&self) -> Vec<String> {
-        let list = self.json();
-        let Some(items) = list["items"].as_array() else {
-            panic!("not a list: {self:?}")
-        };
-        let name = |item: &Value| {
-            let parts = ["namespace", "name"].map(|part| item["metadata"][part].as_str());
-            parts.into_iter().flatten().collect::<Vec<_>>().join("/")
-        };
-        items.iter().map(name).collect()
-    }
-}
-
-impl fmt::Debug for Reply {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} {:?} {:.2000}",
-            self.status,
-            self.headers,
-            self.text()
-        )
-    }
-}
-
-/// An answer that is still arriving, such as a watch.
-pub struct Stream {
-    /// The status code.
-    pub status: u16,
-    /// The headers.
-    pub headers: HeaderMap,
-    path: String,
-    response: Response,
-    buffer: BytesMut,
-}
-
-impl Stream {
-    /// The next JSON event, which must come.
-    pub async fn event(&mut self) -> Value {
-        let event = self.next().await;
-        event.unwrap_or_else(|| panic!("{} ended instead of sending an event", self.path))
-    }
-
-    /// The next JSON event, or `None` at a clean end.
-    pub async fn next(&mut self) -> Option<Value> {
-        let line = self
-            .line()
-            .await
-            .unwrap_or_else(|error| panic!("{}: {error:?}", self.path))?;
-        let event = serde_json::from_slice(&line);
-        Some(event.unwrap_or_else(|error| panic!("{}: {error} in {line:?}", self.path)))
-    }
-
-    /// Every JSON event up to a clean end.
-    pub async fn rest(&mut self) -> Vec<Value> {
-        let mut events = Vec::new();
-        while let Some(event) = self.next().await {
-            events.push(event);
-        }
-        events
-    }
-
-    /// The next line with its newline; `None` at a clean end; an error if the server aborted.
-    pub async fn line(&mut self) -> reqwest::Result<Option<Bytes>> {
-        self.take(|bytes| memchr::memchr(b'\n', bytes).map(|end| end + 1))
-            .await
-    }
-
-    /// The next protobuf frame, without its length. It ends as [`line`](Self::line) does.
-    pub async fn frame(&mut self) -> reqwest::Result<Option<Bytes>> {
-        let frame = self.take(|mut bytes| {
-            let length = bytes.try_get_u32().ok()? as usize;
-            (bytes.len() >= length).then_some(4 + length)
-        });
-        Ok(frame.await?.map(|frame| frame.slice(4..)))
-    }
-
-    /// Reads until `complete` finds a whole piece, and gives its length.
-    async fn take(
-        &mut self,
-        complete: fn(&[u8]) -> Option<usize>,
-    ) -> reqwest::Result<Option<Bytes>> {
-        loop {
-            if let Some(length) = complete(&self.buffer) {
-                return Ok(Some(self.buffer.split_to(length).freeze()));
-            }
-            match within(&format!("{} sends more", self.path), self.response.chunk()).await? {
-                Some(chunk) => self.buffer.extend_from_slice(&chunk),
-                None if self.buffer.is_empty() => return Ok(None),
-                None => panic!("{} ended within an event: {:?}", self.path, self.buffer),
-            }
-        }
     }
 }
