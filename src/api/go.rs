@@ -94,7 +94,10 @@ pub fn check_duration(text: &str) -> Result<(), String> {
     }
     let mut nanoseconds = 0.0;
     loop {
-        let (number, tail) = rest.split_at(rest.find(|c| !in_number(c)).unwrap_or(rest.len()));
+        // A second point starts the next number.
+        let mut point = false;
+        let end = rest.find(|c| !in_number(c) || (c == '.' && std::mem::replace(&mut point, true)));
+        let (number, tail) = rest.split_at(end.unwrap_or(rest.len()));
         let (unit, tail) = tail.split_at(tail.find(in_number).unwrap_or(tail.len()));
         let number: f64 = number.parse().map_err(|_| invalid())?;
         if unit.is_empty() {
@@ -146,6 +149,7 @@ mod tests {
             ("-", r#"time: invalid duration "-""#),
             ("9999999h", r#"time: invalid duration "9999999h""#),
             ("1m5", r#"time: missing unit in duration "1m5""#),
+            ("1.2.3s", r#"time: missing unit in duration "1.2.3s""#),
             ("5d", r#"time: unknown unit "d" in duration "5d""#),
         ] {
             assert_eq!(check_duration(bad).unwrap_err(), message);

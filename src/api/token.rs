@@ -46,14 +46,15 @@ impl Token {
             })
     }
 
-    /// The token as kube-apiserver's cache writes it.
+    /// The token as kube-apiserver writes it. Its cache puts a slash before the key; the code that
+    /// renews an expired token does not.
     pub fn encode(&self) -> String {
-        let (rv, start) = (self.revision.unwrap_or(-1), format!("/{}", self.start));
-        BASE64.encode(go::to_json(&Wire {
-            v: VERSION.to_owned(),
-            rv,
-            start,
-        }))
+        let start = match self.revision {
+            None if !self.start.is_empty() => self.start.clone(),
+            _ => format!("/{}", self.start),
+        };
+        let (v, rv) = (VERSION.to_owned(), self.revision.unwrap_or(-1));
+        BASE64.encode(go::to_json(&Wire { v, rv, start }))
     }
 
     fn checked(
@@ -176,6 +177,15 @@ mod tests {
             "eyJ2IjoibWV0YS5rOHMuaW8vdjEiLCJydiI6MzAzLCJzdGFydCI6Ii9hLWIvYVx1MDAwMCJ9"
         );
         assert_eq!(Token::decode(&written("303", r"a-b/a\u0000")), Ok(token));
+    }
+
+    #[test]
+    fn a_renewed_token_has_no_revision_and_no_slash() {
+        let token = Token {
+            revision: None,
+            start: "a".to_owned(),
+        };
+        assert_eq!(token.encode(), written("-1", "a"));
     }
 
     #[test]
