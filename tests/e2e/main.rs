@@ -1,4 +1,5 @@
 //! End-to-end tests against real programs, a module a topic. They share one binary because linking
 //! is slow. `make test` provides the programs; the `support` crate drives them.
 
+mod differential;
 mod harness;

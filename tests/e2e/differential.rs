@@ -1,0 +1,43 @@
+//! The same requests to a real kube-apiserver and to watchcache, on one etcd, must get the same
+//! status, headers and bytes. To add a request, add a line to [`cases`].
+
+mod answer;
+mod case;
+mod cases;
+mod changes;
+mod resources;
+mod scenarios;
+mod world;
+
+use futures_util::{StreamExt, stream};
+
+use self::world::World;
+
+/// Most cases spend their time waiting for a timeout.
+const AT_ONCE: usize = 48;
+
+#[tokio::test]
+async fn watchcache_answers_as_kube_apiserver_does() {
+    let world = World::start().await;
+    let past = world.etcd.revision().await;
+    let mut failures = scenarios::watches_see_changes_as_they_happen(&world, past).await;
+    let now = world.etcd.revision().await;
+
+    let mut cases = cases::all(past, now);
+    cases.extend(resources::cases(&world).await);
+    world.settle().await;
+    let verdicts = stream::iter(&cases).map(|case| case.judge(&world));
+    failures.extend(verdicts.buffer_unordered(AT_ONCE).concat().await);
+
+    failures.extend(scenarios::tokens_cross_between_the_servers(&world).await);
+    failures.extend(scenarios::changing_a_crd_ends_its_watches(&world).await);
+
+    failures.sort();
+    assert!(
+        failures.is_empty(),
+        "{}\n\n{} answers differ, in {} cases and the scenarios",
+        failures.join("\n\n"),
+        failures.len(),
+        cases.len(),
+    );
+}

@@ -1,0 +1,105 @@
+//! The cases that every resource gets. kube-apiserver's discovery says which there are.
+
+use serde_json::Value;
+use support::Http;
+
+use super::case::{Case, get};
+use super::cases::STREAM;
+use super::world::World;
+
+const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+
+/// One version of a stored resource.
+pub struct Served {
+    /// `/api/v1`, `/apis/apps/v1`.
+    root: String,
+    plural: String,
+}
+
+impl Served {
+    pub fn collection(&self) -> String {
+        format!("{}/{}", self.root, self.plural)
+    }
+
+    /// The path of an object that is listed as `namespace/name` or `name`.
+    fn object(&self, listed: &str) -> String {
+        match listed.split_once('/') {
+            Some((namespace, name)) => format!(
+                "{}/namespaces/{namespace}/{}/{name}",
+                self.root, self.plural
+            ),
+            None => format!("{}/{listed}", self.collection()),
+        }
+    }
+}
+
+pub async fn discover(apiserver: &Http) -> Vec<Served> {
+    let each = |value: &Value| value.as_array().cloned().unwrap_or_default();
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let mut served = Vec::new();
+    for prefix in ["/api", "/apis"] {
+        for group in each(
+            &apiserver
+                .accept(DISCOVERY)
+                .get(prefix)
+                .await
+                .success()
+                .json()["items"],
+        ) {
+            for version in each(&group["versions"]) {
+                let (group, name) = (text(&group["metadata"]["name"]), text(&version["version"]));
+                let root = format!("{prefix}/{group}/{name}").replace("//", "/");
+                let resources = each(&version["resources"]).into_iter();
+                let stored = resources.filter(|r| each(&r["verbs"]).contains(&"watch".into()));
+                served.extend(stored.map(|r| Served {
+                    root: root.clone(),
+                    plural: text(&r["resource"]),
+                }));
+            }
+        }
+    }
+    assert!(
+        served.iter().any(|resource| resource.plural == "pods"),
+        "discovery is empty"
+    );
+    served
+}
+
+pub async fn cases(world: &World) -> Vec<Case> {
+    let mut cases = Vec::new();
+    // autoscaling/v1 needs conversion, and has cases of its own.
+    for resource in world
+        .served
+        .iter()
+        .filter(|resource| resource.root != "/apis/autoscaling/v1")
+    {
+        let list = resource.collection();
+        let names = world.reference.get(&list).await.success().names();
+        let object = resource.object(names.last().unwrap_or_else(|| panic!("{list} is empty")));
+        let status = world
+            .reference
+            .get(&format!("{object}/status"))
+            .await
+            .status;
+        let protobuf = if resource.root.contains("example.com") {
+            406
+        } else {
+            200
+        };
+        cases.extend([
+            get!(200, "{list}"),
+            get!(protobuf, "{list}").protobuf(),
+            get!(200, "{object}"),
+            get!(200, "{object}?pretty=true"),
+            get!(protobuf, "{object}").protobuf(),
+            get!(status, "{object}/status"),
+            get!(404, "{object}-absent"),
+            get!(400, "{list}?fieldSelector=no.such=field"),
+            get!(200, "{list}?{STREAM}").until_bookmark(),
+            get!(protobuf, "{list}?{STREAM}")
+                .protobuf()
+                .until_bookmark(),
+        ]);
+    }
+    cases
+}
