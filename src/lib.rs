@@ -2,3 +2,5 @@
 
 mod api;
 mod codec;
+mod tls;
+mod upstream;

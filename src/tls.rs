@@ -1,0 +1,185 @@
+//! TLS configurations from PEM files, read again when the files change.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use parking_lot::Mutex;
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
+
+pub type ClientTls = Reloading<ClientConfig>;
+pub type ServerTls = Reloading<ServerConfig>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{path:?}: {cause}")]
+pub struct Error {
+    path: PathBuf,
+    cause: String,
+}
+
+const VERSIONS: &str = "the default provider supports the default TLS versions";
+
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(aws_lc_rs::default_provider())
+}
+
+fn fault(path: &Path, cause: impl ToString) -> Error {
+    Error {
+        path: path.into(),
+        cause: cause.to_string(),
+    }
+}
+
+/// The files of a certificate chain and its private key.
+#[derive(Debug, Clone)]
+pub struct KeyPair {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+/// A value built from files, and built again at the first use after one of them changes.
+pub struct Reloading<T> {
+    files: Vec<PathBuf>,
+    build: Box<dyn Fn() -> Result<T, Error> + Send + Sync>,
+    current: Mutex<(Vec<Option<SystemTime>>, Arc<T>)>,
+}
+
+impl<T> Reloading<T> {
+    fn new(
+        files: Vec<PathBuf>,
+        build: impl Fn() -> Result<T, Error> + Send + Sync + 'static,
+    ) -> Result<Self, Error> {
+        let current = Mutex::new((modified(&files), Arc::new(build()?)));
+        Ok(Self {
+            files,
+            build: Box::new(build),
+            current,
+        })
+    }
+
+    /// Files that do not fit together, as in the middle of a rotation, leave the last good value.
+    pub fn config(&self) -> Arc<T> {
+        let stamps = modified(&self.files);
+        let mut current = self.current.lock();
+        if current.0 != stamps {
+            current.0 = stamps;
+            match (self.build)() {
+                Ok(config) => {
+                    tracing::info!(files = ?self.files, "reloaded certificates");
+                    current.1 = Arc::new(config);
+                }
+                Err(error) => tracing::warn!(%error, "keeping the previous certificates"),
+            }
+        }
+        current.1.clone()
+    }
+}
+
+fn modified(files: &[PathBuf]) -> Vec<Option<SystemTime>> {
+    files
+        .iter()
+        .map(|file| file.metadata().and_then(|meta| meta.modified()).ok())
+        .collect()
+}
+
+impl ClientTls {
+    /// For HTTP/2 to a server signed by `ca`.
+    pub fn client(ca: PathBuf, identity: Option<KeyPair>) -> Result<Self, Error> {
+        let files = identity
+            .iter()
+            .flat_map(KeyPair::files)
+            .chain([ca.clone()])
+            .collect();
+        Self::new(files, move || {
+            let builder = ClientConfig::builder_with_provider(provider())
+                .with_safe_default_protocol_versions()
+                .expect(VERSIONS)
+                .with_root_certificates(roots(&ca)?);
+            let mut config = match &identity {
+                Some(pair) => pair.apply(|chain, key| builder.with_client_auth_cert(chain, key))?,
+                None => builder.with_no_client_auth(),
+            };
+            config.alpn_protocols = vec![b"h2".to_vec()];
+            Ok(config)
+        })
+    }
+}
+
+impl ServerTls {
+    /// A client certificate is verified against `client_ca` but not demanded: probes have none.
+    pub fn server(identity: KeyPair, client_ca: Option<PathBuf>) -> Result<Self, Error> {
+        let files = identity
+            .files()
+            .into_iter()
+            .chain(client_ca.clone())
+            .collect();
+        Self::new(files, move || {
+            let verifier = match &client_ca {
+                Some(ca) => {
+                    WebPkiClientVerifier::builder_with_provider(roots(ca)?.into(), provider())
+                        .allow_unauthenticated()
+                        .build()
+                        .map_err(|error| fault(ca, error))?
+                }
+                None => WebPkiClientVerifier::no_client_auth(),
+            };
+            let builder = ServerConfig::builder_with_provider(provider())
+                .with_safe_default_protocol_versions()
+                .expect(VERSIONS)
+                .with_client_cert_verifier(verifier);
+            let mut config = identity.apply(|chain, key| builder.with_single_cert(chain, key))?;
+            config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+            Ok(config)
+        })
+    }
+}
+
+impl KeyPair {
+    fn files(&self) -> [PathBuf; 2] {
+        [self.certificate.clone(), self.key.clone()]
+    }
+
+    fn apply<T>(
+        &self,
+        with: impl FnOnce(
+            Vec<CertificateDer<'static>>,
+            PrivateKeyDer<'static>,
+        ) -> Result<T, rustls::Error>,
+    ) -> Result<T, Error> {
+        let chain = certificates(&self.certificate)?;
+        let key = PrivateKeyDer::from_pem_file(&self.key).map_err(|error| {
+            fault(
+                &self.key,
+                format_args!("cannot read a PEM private key: {error}"),
+            )
+        })?;
+        with(chain, key).map_err(|error| {
+            fault(
+                &self.key,
+                format_args!("not a usable key for {:?}: {error}", self.certificate),
+            )
+        })
+    }
+}
+
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
+    let chain: Vec<_> = CertificateDer::pem_file_iter(path)
+        .and_then(Iterator::collect)
+        .map_err(|error| fault(path, format_args!("cannot read PEM certificates: {error}")))?;
+    if chain.is_empty() {
+        return Err(fault(path, "holds no PEM certificate"));
+    }
+    Ok(chain)
+}
+
+fn roots(path: &Path) -> Result<RootCertStore, Error> {
+    let mut roots = RootCertStore::empty();
+    for certificate in certificates(path)? {
+        roots.add(certificate).map_err(|error| fault(path, error))?;
+    }
+    Ok(roots)
+}

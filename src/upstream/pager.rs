@@ -1,0 +1,67 @@
+//! Reads a range in pages, all at one revision.
+//!
+//! etcd counts the whole rest of the range for every page, so small fixed pages cost it quadratic
+//! time. Pages are therefore sized by bytes, from what the previous page weighed.
+
+use etcd_client::GetOptions;
+
+use super::{Connection, Error, KeyRange, KeyValue, Revision};
+
+const FIRST_PAGE_KEYS: usize = 32;
+const MAX_PAGE_KEYS: usize = 10_000;
+const GROWTH: usize = 4;
+const TARGET_PAGE_BYTES: usize = 8 << 20;
+/// A heavier page is refused unread and asked for again with fewer keys.
+const MAX_PAGE_BYTES: usize = 64 << 20;
+
+/// A clone continues from the same place.
+#[derive(Clone)]
+pub struct Pager {
+    connection: Connection,
+    revision: Revision,
+    /// `None` once everything is read.
+    rest: Option<KeyRange>,
+    page_keys: usize,
+}
+
+impl Pager {
+    pub fn new(connection: Connection, range: KeyRange, revision: Revision) -> Self {
+        Self {
+            connection,
+            revision,
+            rest: Some(range).filter(|r| !r.is_empty()),
+            page_keys: FIRST_PAGE_KEYS,
+        }
+    }
+
+    /// The next page, of `at_most` keys or fewer. An empty one is the end.
+    pub async fn next(&mut self, at_most: usize) -> Result<Vec<KeyValue>, Error> {
+        let Some(rest) = &self.rest else {
+            return Ok(Vec::new());
+        };
+        let reply = loop {
+            let keys = self.page_keys.min(at_most).max(1);
+            let options = GetOptions::new()
+                .with_revision(self.revision.0)
+                .with_limit(keys as i64);
+            let max_bytes = if keys == 1 {
+                usize::MAX
+            } else {
+                MAX_PAGE_BYTES
+            };
+            match self.connection.range(rest, options, max_bytes).await {
+                Err(Error::TooLarge) if keys > 1 => self.page_keys = keys.div_ceil(GROWTH * GROWTH),
+                reply => break reply?,
+            }
+        };
+        let page: Vec<KeyValue> = reply.kvs.into_iter().map(KeyValue::from).collect();
+        self.rest = page
+            .last()
+            .filter(|_| reply.more)
+            .map(|last| rest.after(&last.key));
+        let bytes: usize = page.iter().map(KeyValue::size).sum();
+        let fitting = TARGET_PAGE_BYTES.saturating_mul(page.len()) / bytes.max(1);
+        self.page_keys = fitting.min(self.page_keys * GROWTH).clamp(1, MAX_PAGE_KEYS);
+        Ok(page)
+    }
+}

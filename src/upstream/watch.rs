@@ -1,0 +1,128 @@
+//! One watch on etcd, reduced to what can be trusted: whole revisions and true progress.
+
+use etcd_client::proto::PbEvent;
+use etcd_client::{EventType, WatchOptions, WatchStream};
+
+use super::{Connection, Error, Header, Key, KeyRange, KeyValue, Revision};
+
+/// A put or a delete.
+#[derive(Debug, Clone)]
+pub struct Event {
+    pub key: Key,
+    pub revision: Revision,
+    /// `None` for a delete.
+    pub value: Option<KeyValue>,
+    /// Set only if it was asked for, and etcd has not compacted it.
+    pub previous: Option<KeyValue>,
+}
+
+/// Every event after the previous update, up to and including `revision`.
+#[derive(Debug)]
+pub struct Update {
+    pub events: Vec<Event>,
+    pub revision: Revision,
+}
+
+pub struct Watch {
+    stream: WatchStream,
+    range: KeyRange,
+    reliable_progress: bool,
+    /// Everything up to here has been returned.
+    revision: Revision,
+    /// Events of a reply whose last fragment has not come yet.
+    fragments: Vec<PbEvent>,
+}
+
+impl Watch {
+    /// Watches `range` for what follows `after`.
+    pub async fn open(
+        connection: &Connection,
+        range: KeyRange,
+        after: Revision,
+        with_previous: bool,
+    ) -> Result<Self, Error> {
+        // Without progress messages, only an event can show that a revision has passed. Every
+        // revision has one somewhere, so such an etcd is watched whole.
+        let reliable_progress = connection.version().has_reliable_progress();
+        let watched = if reliable_progress {
+            range.clone()
+        } else {
+            KeyRange::prefix(Key::default())
+        };
+        let (key, end) = watched.to_wire();
+        // A watch that starts above etcd's revision gets no progress, and one that starts at the
+        // compacted revision can miss a delete. So start one early, and drop what repeats.
+        let mut options = WatchOptions::new()
+            .with_range(end)
+            .with_start_revision(after.0.max(1))
+            .with_fragment();
+        if with_previous {
+            options = options.with_prev_key();
+        }
+        let mut client = connection
+            .client()
+            .watch_client()
+            .max_decoding_message_size(usize::MAX);
+        let stream = client.watch(key, Some(options)).await?;
+        Ok(Self {
+            stream,
+            range,
+            reliable_progress,
+            revision: after,
+            fragments: Vec::new(),
+        })
+    }
+
+    /// Asks for an update even if nothing has changed. etcd ignores this while a watch catches up.
+    pub async fn request_progress(&mut self) -> Result<(), Error> {
+        if self.reliable_progress {
+            self.stream.request_progress().await?;
+        }
+        Ok(())
+    }
+
+    /// Waits for one message; `None` if it brought no news. Safe to cancel.
+    pub async fn next(&mut self) -> Result<Option<Update>, Error> {
+        let message = self.stream.message().await?;
+        let reply = message
+            .ok_or_else(|| Error::WatchEnded("the stream closed".into()))?
+            .0;
+        if reply.compact_revision != 0 {
+            return Err(Error::Compacted);
+        }
+        if reply.canceled {
+            return Err(Error::WatchEnded(reply.cancel_reason));
+        }
+        self.fragments.extend(reply.events);
+        if reply.created || reply.fragment {
+            return Ok(None);
+        }
+        let mut events: Vec<Event> = std::mem::take(&mut self.fragments)
+            .into_iter()
+            .filter_map(event)
+            .collect();
+        // The header of a batch of events is etcd's current revision, not the batch's last.
+        let revision = match events.last() {
+            Some(last) => last.revision,
+            None if self.reliable_progress => Header::of(reply.header)?.revision,
+            None => return Ok(None),
+        };
+        if revision <= self.revision {
+            return Ok(None);
+        }
+        events.retain(|event| event.revision > self.revision && self.range.contains(&event.key));
+        self.revision = revision;
+        Ok(Some(Update { events, revision }))
+    }
+}
+
+fn event(event: PbEvent) -> Option<Event> {
+    let is_put = event.r#type() == EventType::Put;
+    let kv = KeyValue::from(event.kv?);
+    Some(Event {
+        key: kv.key.clone(),
+        revision: kv.mod_revision,
+        value: is_put.then_some(kv),
+        previous: event.prev_kv.map(KeyValue::from),
+    })
+}
