@@ -4,3 +4,5 @@ mod api;
 mod codec;
 mod tls;
 mod upstream;
+mod metrics;
+mod mirror;

@@ -1,0 +1,124 @@
+//! How current the mirror is: the shared revision probe, and waiting for a revision.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
+
+use super::{Mirror, Phase, State};
+use crate::upstream::{Header, Revision};
+
+/// A probe's answer, for everyone who asked before it was sent.
+pub(super) type Round = watch::Sender<Option<Header>>;
+
+pub(super) struct Freshness {
+    /// The round that has not been sent yet. Only this one may be joined: an earlier one could
+    /// miss a write that was acknowledged before the caller arrived.
+    next_round: Mutex<Option<Round>>,
+    probe_wanted: Notify,
+    /// How many readers wait for each revision.
+    waiting: Mutex<BTreeMap<Revision, usize>>,
+    progress_wanted: Notify,
+    /// The mirror has every write acknowledged before this moment.
+    confirmed: Mutex<Instant>,
+}
+
+impl Default for Freshness {
+    fn default() -> Self {
+        Self {
+            next_round: Mutex::default(),
+            probe_wanted: Notify::new(),
+            waiting: Mutex::default(),
+            progress_wanted: Notify::new(),
+            confirmed: Mutex::new(Instant::now()),
+        }
+    }
+}
+
+impl Freshness {
+    /// Waits until someone wants a probe, and closes that round to later arrivals.
+    pub async fn take_round(&self) -> Round {
+        loop {
+            if let Some(round) = self.next_round.lock().take() {
+                return round;
+            }
+            self.probe_wanted.notified().await;
+        }
+    }
+
+    /// The nearest revision above `revision` that a reader waits for.
+    pub fn awaited_above(&self, revision: Revision) -> Option<Revision> {
+        self.waiting
+            .lock()
+            .range(revision.next()..)
+            .next()
+            .map(|(awaited, _)| *awaited)
+    }
+
+    /// Resolves when a reader has begun to wait.
+    pub async fn progress_wanted(&self) {
+        self.progress_wanted.notified().await;
+    }
+
+    pub fn confirm(&self, moment: Instant) {
+        *self.confirmed.lock() = moment;
+    }
+}
+
+impl Mirror {
+    /// etcd's revision, read after this call began, from an etcd whose history is the mirror's.
+    /// It waits for as long as there is no such etcd.
+    pub async fn probe(&self) -> Header {
+        loop {
+            let mut round = self
+                .freshness
+                .next_round
+                .lock()
+                .get_or_insert_default()
+                .subscribe();
+            self.freshness.probe_wanted.notify_one();
+            if let Ok(Some(header)) = round.wait_for(Option::is_some).await.map(|answer| *answer) {
+                return header;
+            }
+        }
+    }
+
+    /// Waits until the mirror has reached `revision`, or is no longer ready.
+    pub async fn reach(&self, revision: Revision) -> Arc<State> {
+        let done = |state: &State| state.revision() >= revision || state.phase() != Phase::Ready;
+        let state = self.state();
+        if done(&state) {
+            return state;
+        }
+        drop(state);
+        let _waiting = Waiting::new(&self.freshness, revision);
+        self.until(done).await
+    }
+
+    /// The time since the mirror was last known to have every acknowledged write.
+    pub fn lag(&self) -> Duration {
+        self.freshness.confirmed.lock().elapsed()
+    }
+}
+
+struct Waiting<'a>(&'a Freshness, Revision);
+
+impl<'a> Waiting<'a> {
+    fn new(freshness: &'a Freshness, revision: Revision) -> Self {
+        *freshness.waiting.lock().entry(revision).or_default() += 1;
+        freshness.progress_wanted.notify_one();
+        Self(freshness, revision)
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        let mut waiting = self.0.waiting.lock();
+        if let Some(others @ 1..) = waiting.remove(&self.1).map(|count| count - 1) {
+            waiting.insert(self.1, others);
+        }
+    }
+}
