@@ -6,3 +6,4 @@ mod tls;
 mod upstream;
 mod metrics;
 mod mirror;
+mod router;
