@@ -7,3 +7,6 @@ mod upstream;
 mod metrics;
 mod mirror;
 mod router;
+mod catalog;
+mod reads;
+mod checker;

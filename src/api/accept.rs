@@ -39,6 +39,12 @@ pub fn negotiate_get(accept: Option<&str>, protobuf: bool) -> Result<Media, Stat
     choose(accept, protobuf, false, &[OFFERED])
 }
 
+/// The encoding of an error. With `None`, kube-apiserver writes indented JSON.
+pub fn negotiate_for_errors(accept: Option<&str>) -> Option<Media> {
+    let asked = |protobuf| choose(accept, protobuf, false, &[]).ok();
+    asked(true).or_else(|| asked(false))
+}
+
 /// Whether to indent JSON: when asked to, or else for the programs that people read it with.
 pub fn wants_pretty(pretty: Option<bool>, user_agent: Option<&str>) -> bool {
     let agent = user_agent.unwrap_or_default();

@@ -99,14 +99,6 @@ impl FieldSelector {
             .collect::<Result<_, _>>()
             .map(BoundFields)
     }
-
-    /// The value that every selected object has in this field.
-    pub fn required(&self, label: &str) -> Option<&str> {
-        self.0
-            .iter()
-            .find(|term| term.equal && term.field == label)
-            .map(|term| &*term.value)
-    }
 }
 
 impl BoundFields {
@@ -211,8 +203,6 @@ mod tests {
     fn terms_are_sorted_and_unescaped_but_not_trimmed() {
         let selector = FieldSelector::parse(r"c== 3,b!=,a=x\,y\=\\,=,").unwrap();
         assert_eq!(selector.to_string(), r"a=x\,y\=\\,b!=,c= 3");
-        let required = ["a", "b", "c"].map(|label| selector.required(label));
-        assert_eq!(required, [Some(r"x,y=\"), None, Some(" 3")]);
     }
 
     #[test]

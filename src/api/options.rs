@@ -153,13 +153,10 @@ impl Params {
     }
 
     /// Checks a watch. `watch_list` is the WatchList feature gate.
-    pub fn watch(&self, resource: &Resource, watch_list: bool) -> Result<WatchOptions, Status> {
-        self.watch_named(resource, None, watch_list)
-    }
-
-    /// Checks a watch on a `/watch/` path, which may end in a name. Without `watch=true` as well,
-    /// kube-apiserver holds it to the rules of a list, so it is never a streaming list.
-    pub fn legacy_watch(
+    ///
+    /// A `/watch/` path may end in a `name`. Without `watch=true` as well, kube-apiserver holds it
+    /// to the rules of a list, so it is never a streaming list.
+    pub fn watch(
         &self,
         resource: &Resource,
         name: Option<&str>,

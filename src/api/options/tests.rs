@@ -24,7 +24,7 @@ fn list(query: &str) -> Result<ListOptions, Status> {
 }
 
 fn watch(query: &str, watch_list: bool) -> Result<WatchOptions, Status> {
-    params(&format!("watch&allowWatchBookmarks&{query}"))?.watch(pods(), watch_list)
+    params(&format!("watch&allowWatchBookmarks&{query}"))?.watch(pods(), None, watch_list)
 }
 
 fn token(revision: Option<i64>) -> String {
@@ -135,11 +135,7 @@ fn without_the_gate_there_is_no_streaming_list_and_no_end_bookmark() {
 
 #[test]
 fn a_legacy_watch_selects_the_name_in_its_path() {
-    let legacy = |query| {
-        params(query)
-            .unwrap()
-            .legacy_watch(pods(), Some("a,b"), true)
-    };
+    let legacy = |query| params(query).unwrap().watch(pods(), Some("a,b"), true);
     let options = legacy("allowWatchBookmarks=1").unwrap();
     assert_eq!(
         options.selection.fields.required("metadata.name"),

@@ -1,0 +1,179 @@
+//! Which resources exist now: the built-in ones, and those of the stored CRDs.
+//!
+//! CRDs are read through the router like anything else, so the catalog has no copy to keep in
+//! step. Only their parsed form is cached.
+
+mod activity;
+mod index;
+mod layout;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use bytes::Bytes;
+use quick_cache::sync::Cache;
+
+pub use self::activity::observe;
+pub use self::index::{ObjectIndexer, label_term, node_term};
+pub use self::layout::{Layout, Owner};
+use crate::api::custom;
+use crate::api::resource::Resource;
+use crate::metrics::ResourceMetrics;
+use crate::mirror::{Entry, Snapshot};
+use crate::router::{self, Query, Router, Shape, Trace, Want};
+use crate::upstream::{Key, KeyRange};
+
+/// More CRDs than this are parsed again when they are used.
+const PARSED_DEFINITIONS: usize = 8192;
+
+/// A resource that can be read, and where.
+pub struct Served {
+    pub resource: Arc<Resource>,
+    /// Differs between two readings of a CRD, so what was rendered under the old one is not reused.
+    pub id: u64,
+    /// The prefix of its keys, with a final slash.
+    pub folder: Key,
+    /// The key of its CRD, if it has one.
+    pub definition: Option<Key>,
+    /// Named in `--exclude-resources`: it exists, but the mirror does not hold it.
+    pub excluded: bool,
+    pub metrics: ResourceMetrics,
+}
+
+impl Served {
+    fn new(layout: &Layout, resource: Arc<Resource>, definition: Option<Key>) -> Arc<Self> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        Arc::new(Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            folder: layout.folder(&resource.directory),
+            definition,
+            excluded: layout.excludes(&resource.directory),
+            metrics: ResourceMetrics::new(&resource.group, &resource.plural),
+            resource,
+        })
+    }
+
+    pub fn range(&self) -> KeyRange {
+        KeyRange::prefix(self.folder.clone())
+    }
+}
+
+/// Every served version of one CRD.
+type Versions = Arc<[Arc<Served>]>;
+
+pub struct Catalog {
+    layout: Arc<Layout>,
+    router: Arc<Router>,
+    builtin: Vec<Arc<Served>>,
+    /// By the CRD's key: the value that was parsed, and what came of it.
+    parsed: Cache<Key, (Bytes, Versions)>,
+}
+
+impl Catalog {
+    pub fn new(layout: Arc<Layout>, router: Arc<Router>) -> Arc<Self> {
+        let builtin = layout
+            .resources()
+            .iter()
+            .map(|resource| Served::new(&layout, resource.clone(), None))
+            .collect();
+        Arc::new(Self {
+            layout,
+            router,
+            builtin,
+            parsed: Cache::new(PARSED_DEFINITIONS),
+        })
+    }
+
+    /// Finds a resource. An empty `version` means the preferred one.
+    pub async fn resolve(
+        &self,
+        group: &str,
+        version: &str,
+        plural: &str,
+    ) -> Result<Option<Arc<Served>>, router::Error> {
+        let wanted = |served: &&Arc<Served>| {
+            let resource = &served.resource;
+            resource.plural == plural
+                && resource.group == group
+                && (version.is_empty() || resource.version == version)
+        };
+        if let Some(found) = self.builtin.iter().find(wanted) {
+            return Ok(Some(found.clone()));
+        }
+        // A CRD's group has a dot, and its name no slash.
+        if !group.contains('.') || [group, plural].concat().contains('/') {
+            return Ok(None);
+        }
+        // Only a consistent read may say that there is none: the CRD may be a moment old.
+        let key = self.layout.definition(group, plural);
+        for want in [Want::Any, Want::Latest] {
+            let source = self
+                .router
+                .open(Query::new(want, Shape::Get), &mut Trace::default())
+                .await?;
+            if let Some(entry) = source.get(&self.router, &key).await?
+                && let Some(found) = self.versions(&entry).iter().find(wanted)
+            {
+                return Ok(Some(found.clone()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// One version of each resource that `snapshot` holds, the built-in ones first.
+    pub fn stored(&self, snapshot: &Snapshot) -> Vec<Arc<Served>> {
+        let builtin = self
+            .builtin
+            .iter()
+            .filter(|served| self.layout.is_primary(&served.resource))
+            .cloned();
+        let custom = snapshot
+            .range(&self.layout.definitions())
+            .filter_map(|entry| self.versions(entry).first().cloned());
+        builtin
+            .chain(custom)
+            .filter(|served| !served.excluded)
+            .collect()
+    }
+
+    /// The resource that a key belongs to.
+    pub fn owner(&self, snapshot: &Snapshot, key: &Key) -> Option<Arc<Served>> {
+        match self.layout.owner(key)? {
+            Owner::Builtin(index) => self.builtin.get(index).cloned(),
+            Owner::Custom { group, plural } => self
+                .versions(snapshot.get(&self.layout.definition(group, plural))?)
+                .first()
+                .cloned(),
+        }
+    }
+
+    fn versions(&self, definition: &Entry) -> Versions {
+        let same = |value: &Bytes| {
+            value.as_ptr() == definition.value.as_ptr() || *value == definition.value
+        };
+        if let Some((_, versions)) = self
+            .parsed
+            .get(&definition.key)
+            .filter(|(value, _)| same(value))
+        {
+            return versions;
+        }
+        let resources = custom::resources(&definition.value).unwrap_or_else(|error| {
+            tracing::warn!(key = %definition.key, error = error.to_string(), "cannot read a CRD; its resource is not served");
+            Vec::new()
+        });
+        let serve = |resource| {
+            Served::new(
+                &self.layout,
+                Arc::new(resource),
+                Some(definition.key.clone()),
+            )
+        };
+        let versions: Versions = resources.into_iter().map(serve).collect();
+        self.parsed.insert(
+            definition.key.clone(),
+            (definition.value.clone(), versions.clone()),
+        );
+        versions
+    }
+}

@@ -1,0 +1,59 @@
+//! What the mirror indexes of a Kubernetes object: its labels, a pod's node, and its flaws.
+
+use std::sync::Arc;
+
+use super::{Layout, Owner};
+use crate::api::resource::{Resource, SelectableField};
+use crate::codec::{self, DecodeError, Object};
+use crate::mirror::{Indexer, Term};
+use crate::upstream::KeyValue;
+
+pub fn label_term(key: &str, value: &str) -> Term {
+    Term::of(("label", key, value))
+}
+
+pub fn node_term(node: &str) -> Term {
+    Term::of(("node", node))
+}
+
+impl Resource {
+    /// The field whose values are indexed by [`node_term`], if this resource has one.
+    pub fn node_field(&self) -> Option<&SelectableField> {
+        let is_pods = self.group.is_empty() && self.plural == "pods";
+        self.fields
+            .iter()
+            .find(|field| is_pods && field.label == "spec.nodeName")
+    }
+}
+
+pub struct ObjectIndexer(pub Arc<Layout>);
+
+impl Indexer for ObjectIndexer {
+    fn terms(&self, kv: &KeyValue) -> Vec<Term> {
+        let resource = match self.0.owner(&kv.key) {
+            Some(Owner::Builtin(index)) => Some(&*self.0.resources()[index]),
+            Some(Owner::Custom { .. }) => None,
+            None => return Vec::new(),
+        };
+        // A key that is not text could not be named in a continue token.
+        let terms = str::from_utf8(&kv.key)
+            .ok()
+            .and_then(|_| object_terms(resource, &kv.value).ok());
+        terms.unwrap_or_else(|| vec![Term::UNREADABLE])
+    }
+}
+
+fn object_terms(resource: Option<&Resource>, value: &[u8]) -> Result<Vec<Term>, DecodeError> {
+    let mut terms = Vec::new();
+    if codec::check(resource, value)?.unknown_fields {
+        terms.push(Term::PARTLY_READABLE);
+    }
+    let object = Object::open(resource, value)?;
+    object.for_each_label(|key, value| terms.push(label_term(key, value)));
+    terms.extend(
+        resource
+            .and_then(Resource::node_field)
+            .map(|field| node_term(&object.field(field))),
+    );
+    Ok(terms)
+}

@@ -1,0 +1,137 @@
+//! Get, list and watch in Kubernetes' terms, once, for both HTTP and gRPC.
+
+mod error;
+mod list;
+mod render;
+mod scan;
+mod scope;
+mod watch;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::sync::CancellationToken;
+
+pub use self::error::ReadError;
+pub use self::list::Listing;
+pub use self::render::{RenderCache, Renderer};
+pub use self::scope::Target;
+pub use self::watch::{Event, EventKind, Watching};
+use crate::api::options::{At, Params};
+use crate::api::status::Status;
+use crate::catalog::{Catalog, Served};
+use crate::codec::Format;
+use crate::metrics;
+use crate::mirror::Entry;
+use crate::router::{Query, Router, Shape, Trace, Want};
+use crate::upstream::Revision;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Settings {
+    /// The feature gate WatchList.
+    pub watch_list: bool,
+    pub max_lists: usize,
+    pub max_watchers: usize,
+    pub max_selector_length: usize,
+    pub cache_bytes: usize,
+    pub bookmark_period: Duration,
+}
+
+pub struct Reads {
+    router: Arc<Router>,
+    catalog: Arc<Catalog>,
+    cache: Arc<RenderCache>,
+    settings: Settings,
+    lists: Arc<Semaphore>,
+    watchers: Arc<Semaphore>,
+    /// Once cancelled, every watch sends a last bookmark and ends.
+    draining: CancellationToken,
+}
+
+impl Reads {
+    pub fn new(
+        router: Arc<Router>,
+        catalog: Arc<Catalog>,
+        settings: Settings,
+        draining: CancellationToken,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            router,
+            catalog,
+            cache: Arc::new(RenderCache::new(settings.cache_bytes)),
+            settings,
+            lists: Arc::new(Semaphore::new(settings.max_lists)),
+            watchers: Arc::new(Semaphore::new(settings.max_watchers)),
+            draining,
+        })
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    pub fn cache(&self) -> &Arc<RenderCache> {
+        &self.cache
+    }
+
+    pub fn renderer(&self, served: &Served, format: Format) -> Renderer {
+        Renderer::new(self.cache.clone(), served, format)
+    }
+
+    pub async fn get(
+        &self,
+        target: &Target,
+        params: &Params,
+        trace: &mut Trace,
+    ) -> Result<Arc<Entry>, ReadError> {
+        let at = params.get()?;
+        target.check_servable()?;
+        let name = target.name.as_deref().unwrap_or_default();
+        let key = target.key(name)?;
+        let found = async {
+            let source = self
+                .router
+                .open(Query::new(want(at), Shape::Get), trace)
+                .await?;
+            source.get(&self.router, &key).await
+        }
+        .await;
+        trace.record(&target.served.metrics, found.is_ok());
+        let entry = found?.ok_or_else(|| Status::not_found(&target.served.resource, name))?;
+        target.check_readable(&entry)?;
+        Ok(entry)
+    }
+
+    fn check_selectors(&self, params: &Params) -> Result<(), Status> {
+        let limit = self.settings.max_selector_length;
+        if params.label_selector.len().max(params.field_selector.len()) > limit {
+            metrics::LIMITED
+                .with_label_values(&["selector-length"])
+                .inc();
+            return Err(Status::bad_request(format!(
+                "a selector is longer than {limit} bytes (--max-selector-length)"
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// A place among the open `what`, which the flag `--max-WHAT` limits.
+fn admit(places: &Arc<Semaphore>, what: &str) -> Result<OwnedSemaphorePermit, Status> {
+    places.clone().try_acquire_owned().map_err(|_| {
+        metrics::LIMITED.with_label_values(&[what]).inc();
+        Status::too_many_requests(format!(
+            "too many {what} are open (--max-{what}); try again shortly"
+        ))
+    })
+}
+
+fn want(at: At) -> Want {
+    match at {
+        At::Latest => Want::Latest,
+        At::Any => Want::Any,
+        At::NotOlderThan(revision) => Want::AtLeast(Revision(revision)),
+        At::Exact(revision) => Want::Exactly(Revision(revision)),
+    }
+}

@@ -1,0 +1,52 @@
+//! The one error of a read, and the Status that a client sees for it.
+
+use crate::api::status::Status;
+use crate::codec::DecodeError;
+use crate::router;
+use crate::upstream::{self, Key};
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum ReadError {
+    /// The request is wrong, or names something that does not exist.
+    #[error(transparent)]
+    Refused(#[from] Status),
+    #[error(transparent)]
+    Route(#[from] router::Error),
+    #[error("cannot serve the value at {key}: {cause}")]
+    Undecodable { key: Key, cause: DecodeError },
+    #[error("cannot serve the value at {0}: its key is not UTF-8")]
+    BinaryKey(Key),
+    /// Only kube-apiserver can answer.
+    #[error("{0}")]
+    Unservable(String),
+}
+
+impl ReadError {
+    pub fn is_compacted(&self) -> bool {
+        matches!(
+            self,
+            Self::Route(router::Error::Upstream(upstream::Error::Compacted))
+        )
+    }
+
+    pub fn into_status(self) -> Status {
+        use router::Error::*;
+        let message = self.to_string();
+        match self {
+            _ if self.is_compacted() => Status::expired_list(),
+            Self::Refused(status) => status,
+            Self::Route(NotReady | Busy) => Status::too_many_requests(message),
+            Self::Route(TooLarge { asked, current }) => {
+                Status::too_large_revision(asked.0, current.0)
+            }
+            Self::Route(Expired { asked, oldest }) => Status::too_old_revision(asked.0, oldest.0),
+            Self::Route(Disowned) => Status::expired(message),
+            Self::Route(Upstream(_)) => {
+                Status::unavailable(format!("cannot read from etcd: {message}"))
+            }
+            Self::Undecodable { .. } | Self::BinaryKey(_) | Self::Unservable(_) => {
+                Status::internal(message)
+            }
+        }
+    }
+}

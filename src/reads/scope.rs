@@ -1,0 +1,201 @@
+//! From a resource, a namespace and selectors to the keys that may match, and the test for each.
+
+use std::sync::Arc;
+
+use super::ReadError;
+use crate::api::options::Selection;
+use crate::api::path::validate_segment;
+use crate::api::status::Status;
+use crate::catalog::{Served, label_term, node_term};
+use crate::codec::{self, Object};
+use crate::mirror::{Entry, Snapshot, Term};
+use crate::upstream::{Key, KeyRange};
+
+/// What a request names: a resource, and perhaps a namespace and an object.
+#[derive(Clone)]
+pub struct Target {
+    pub served: Arc<Served>,
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+}
+
+impl Target {
+    pub(super) fn check_servable(&self) -> Result<(), ReadError> {
+        let resource = &self.served.resource;
+        let why = match &resource.needs_conversion {
+            _ if self.served.excluded => "it is named in --exclude-resources",
+            Some(why) => why,
+            None => return Ok(()),
+        };
+        let (name, version) = (resource.qualified_name(), &resource.version);
+        Err(ReadError::Unservable(format!(
+            "watchcache cannot serve {name} {version}: {why}; ask kube-apiserver"
+        )))
+    }
+
+    pub(super) fn check_readable(&self, entry: &Entry) -> Result<(), ReadError> {
+        if !entry.has(Term::UNREADABLE) {
+            return Ok(());
+        }
+        let key = entry.key.clone();
+        Err(
+            match codec::check(Some(&self.served.resource), &entry.value) {
+                Err(cause) => ReadError::Undecodable { key, cause },
+                Ok(_) => ReadError::BinaryKey(key),
+            },
+        )
+    }
+
+    pub(super) fn key(&self, name: &str) -> Result<Key, Status> {
+        validate_segment("Name", name)?;
+        if self.served.resource.namespaced && self.namespace.is_none() {
+            return Err(Status::bad_request(format!(
+                "{} need a namespace",
+                self.served.resource.qualified_name()
+            )));
+        }
+        Ok(self.folder()?.join(name))
+    }
+
+    fn folder(&self) -> Result<Key, Status> {
+        let Some(namespace) = &self.namespace else {
+            return Ok(self.served.folder.clone());
+        };
+        // Any other text merely names a namespace that does not exist.
+        if namespace.contains('/') {
+            validate_segment("Namespace", namespace)?;
+        }
+        if !self.served.resource.namespaced {
+            return Err(Status::bad_request(format!(
+                "{} have no namespace",
+                self.served.resource.qualified_name()
+            )));
+        }
+        Ok(self.served.folder.join([namespace, "/"].concat()))
+    }
+}
+
+/// What one list or watch covers.
+pub(super) struct Scope {
+    pub target: Target,
+    /// The folder that the path names, and the one that a selector may have narrowed it to.
+    named: Key,
+    narrowed: Key,
+    pub range: KeyRange,
+    pub selection: Selection,
+}
+
+/// An index term that every match has.
+#[derive(Clone, Copy)]
+pub(super) enum Narrowing {
+    Node(Term),
+    Label(Term),
+}
+
+impl Narrowing {
+    pub fn term(self) -> Term {
+        let (Self::Node(term) | Self::Label(term)) = self;
+        term
+    }
+}
+
+impl Scope {
+    /// A selector on the namespace or the name narrows the keys, as a path does.
+    pub fn new(target: &Target, selection: Selection) -> Result<Arc<Self>, ReadError> {
+        target.check_servable()?;
+        let named = target.folder()?;
+        let mut target = target.clone();
+        if target.served.resource.namespaced && target.namespace.is_none() {
+            target.namespace = selection
+                .fields
+                .required("metadata.namespace")
+                .filter(|n| is_namespace(n))
+                .map(Into::into);
+        }
+        let narrowed = target.folder()?;
+        let name = selection
+            .fields
+            .required("metadata.name")
+            .filter(|name| !name.is_empty());
+        let range = match name.and_then(|name| target.key(name).ok()) {
+            Some(key) => KeyRange::single(key),
+            None => KeyRange::prefix(narrowed.clone()),
+        };
+        Ok(Arc::new(Self {
+            target,
+            named,
+            narrowed,
+            range,
+            selection,
+        }))
+    }
+
+    /// A continue token's `start` for `key`. kube-apiserver writes it relative to the narrowed folder
+    /// on a first page, and to the named one after that.
+    pub fn token_start(&self, key: &Key, continued: bool) -> String {
+        let folder = if continued {
+            &self.named
+        } else {
+            &self.narrowed
+        };
+        String::from_utf8_lossy(key.strip_prefix(&**folder).unwrap_or_default()).into_owned()
+    }
+
+    /// What is left from a token's `start`. kube-apiserver reads both forms as the second, and so
+    /// repeats or skips objects; but only the second has a slash.
+    pub fn resumed_at(&self, start: &str) -> KeyRange {
+        let folder = if start.contains('/') {
+            &self.named
+        } else {
+            &self.narrowed
+        };
+        self.range.starting_at(folder.join(start))
+    }
+
+    pub fn narrowing(&self, snapshot: &Snapshot) -> Option<Narrowing> {
+        if self.range.is_single() {
+            return None;
+        }
+        let node = self
+            .target
+            .served
+            .resource
+            .node_field()
+            .and_then(|field| self.selection.fields.required(&field.label));
+        if let Some(node) = node {
+            return Some(Narrowing::Node(node_term(node)));
+        }
+        let labels: Vec<_> = self
+            .selection
+            .labels
+            .equalities()
+            .map(|(key, value)| label_term(key, value))
+            .collect();
+        snapshot.rarest(&self.range, &labels).map(Narrowing::Label)
+    }
+
+    pub fn matches(&self, entry: &Entry) -> Result<bool, ReadError> {
+        self.target.check_readable(entry)?;
+        if self.selection.is_empty() {
+            return Ok(true);
+        }
+        let object =
+            Object::open(Some(&self.target.served.resource), &entry.value).map_err(|cause| {
+                ReadError::Undecodable {
+                    key: entry.key.clone(),
+                    cause,
+                }
+            })?;
+        Ok(self.selection.labels.matches(|key| object.label(key))
+            && self.selection.fields.matches(|field| object.field(field)))
+    }
+}
+
+/// A DNS label. kube-apiserver narrows by no other, and its tokens depend on that.
+fn is_namespace(name: &str) -> bool {
+    (1..=63).contains(&name.len())
+        && name
+            .bytes()
+            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        && name.trim_matches('-') == name
+}

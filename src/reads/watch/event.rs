@@ -1,0 +1,75 @@
+//! What a change of a key means to one watcher.
+
+use std::sync::Arc;
+
+use crate::mirror::{Change, Entry};
+use crate::reads::ReadError;
+use crate::reads::scope::Scope;
+use crate::upstream::Revision;
+
+pub enum Event {
+    /// `entry` is to be shown with `revision` as its resourceVersion.
+    Object {
+        kind: EventKind,
+        entry: Arc<Entry>,
+        revision: Revision,
+    },
+    Bookmark {
+        revision: Revision,
+        ends_initial_events: bool,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum EventKind {
+    Added,
+    Modified,
+    Deleted,
+}
+
+impl EventKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Added => "ADDED",
+            Self::Modified => "MODIFIED",
+            Self::Deleted => "DELETED",
+        }
+    }
+}
+
+/// The events of `changes`, up to the first revision that cannot be told whole, and why not.
+pub(super) fn translate(scope: &Scope, changes: Vec<Change>) -> (Vec<Event>, Option<ReadError>) {
+    let mut events = Vec::new();
+    for change in changes {
+        let failed = change.revision;
+        match event(scope, change) {
+            Ok(event) => events.extend(event),
+            Err(error) => {
+                events.retain(
+                    |event| !matches!(event, Event::Object { revision, .. } if *revision == failed),
+                );
+                return (events, Some(error));
+            }
+        }
+    }
+    (events, None)
+}
+
+/// An object that enters the selection is ADDED; one that leaves it is DELETED, with its old body.
+fn event(scope: &Scope, change: Change) -> Result<Option<Event>, ReadError> {
+    let selected = |entry: Option<Arc<Entry>>| match entry {
+        Some(entry) => Ok(scope.matches(&entry)?.then_some(entry)),
+        None => Ok::<_, ReadError>(None),
+    };
+    let (kind, entry) = match (selected(change.previous)?, selected(change.current)?) {
+        (None, Some(new)) => (EventKind::Added, new),
+        (Some(_), Some(new)) => (EventKind::Modified, new),
+        (Some(old), None) => (EventKind::Deleted, old),
+        (None, None) => return Ok(None),
+    };
+    Ok(Some(Event::Object {
+        kind,
+        entry,
+        revision: change.revision,
+    }))
+}
