@@ -73,16 +73,20 @@ impl Reading {
     }
 
     pub async fn read(mut self, until: Until) -> Self {
-        for count in 0.. {
-            if matches!(until, Until::Events(wanted) if wanted == count) {
-                break;
-            }
+        let mut count = 0;
+        while !matches!(until, Until::Events(wanted) if wanted == count) {
             let Some(event) = self.event().await else {
                 break;
             };
-            self.answer.body.extend(&event);
             // In both encodings the type comes first.
             let bookmark = memmem::find(&event[..event.len().min(20)], b"BOOKMARK").is_some();
+            // Each server has its own clock for the bookmarks that end nothing.
+            let periodic = bookmark && memmem::find(&event, b"initial-events-end").is_none();
+            if periodic && matches!(until, Until::Events(_)) {
+                continue;
+            }
+            count += 1;
+            self.answer.body.extend(&event);
             if bookmark && matches!(until, Until::Bookmark) {
                 break;
             }

@@ -94,7 +94,6 @@ pub async fn tokens_cross_between_the_servers(world: &World) -> Vec<String> {
     for path in [
         "/api/v1/configmaps?limit=2",
         "/api/v1/configmaps?limit=2&labelSelector=len=3",
-        "/api/v1/configmaps?limit=1&fieldSelector=metadata.namespace=a",
         "/api/v1/namespaces/a/configmaps?limit=1",
         "/api/v1/namespaces?limit=2",
         "/api/v1/namespaces/shop/events?limit=1",
@@ -115,6 +114,17 @@ pub async fn tokens_cross_between_the_servers(world: &World) -> Vec<String> {
                     "GET {path}, page by page from {order}\n    expected {expected:?}\n    got      {got:?}"
                 ));
             }
+        }
+    }
+    // kube-apiserver misreads its own token here, and repeats an object. Its token still works.
+    let path = "/api/v1/configmaps?limit=1&fieldSelector=metadata.namespace=a";
+    for servers in [
+        [reference, mirrored, forwarding],
+        [forwarding, mirrored, mirrored],
+    ] {
+        let got = pages(path, &servers).await;
+        if got != ["a/a +null", "a/a-b +null", "a/a.b +null"] {
+            failures.push(format!("GET {path}, page by page, gave {got:?}"));
         }
     }
     failures

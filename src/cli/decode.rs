@@ -1,0 +1,45 @@
+//! `watchcache decode`.
+
+use std::io::{self, IsTerminal, Read, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+
+use crate::codec::{self, Pretty};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  etcdctl get /registry/pods/shop/web-1 --print-value-only | watchcache decode"
+)]
+pub struct Args {
+    /// The file that holds the value; standard input if absent or "-"
+    file: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let mut value = Vec::new();
+    match args.file.filter(|path| path.as_os_str() != "-") {
+        Some(path) => {
+            value = std::fs::read(&path).with_context(|| format!("cannot read {path:?}"))?
+        }
+        None if io::stdin().is_terminal() => {
+            bail!("name a file, or pipe a value in; see watchcache decode --help")
+        }
+        None => drop(
+            io::stdin()
+                .read_to_end(&mut value)
+                .context("cannot read standard input")?,
+        ),
+    }
+    // etcdctl ends what it prints with a newline.
+    let json = codec::decode(&value)
+        .or_else(|error| value.strip_suffix(b"\n").map_or(Err(error), codec::decode))
+        .context("cannot decode the value")?;
+    let mut out = Vec::new();
+    Pretty::default().push(&json, &mut out);
+    out.push(b'\n');
+    match io::stdout().write_all(&out) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to standard output"),
+    }
+}

@@ -1,0 +1,180 @@
+//! `watchcache serve`: check the flags, bind, run until a signal, drain.
+
+mod args;
+mod parts;
+mod plan;
+mod values;
+
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+pub use self::args::Args;
+use self::parts::Parts;
+use self::plan::Plan;
+use self::values::Gate;
+use super::logging;
+use crate::server::{self, Address, Lifecycle, Limits, Listener, grpc, http};
+use crate::tls::ServerTls;
+use crate::{catalog, checker, metrics};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    logging::init(args.log_format, args.log_level);
+    // The usual soft limit of 1024 files is far below --max-connections.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
+    let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
+    let outcome = runtime.block_on(serve(args));
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn serve(args: Args) -> anyhow::Result<()> {
+    let plan = Plan::new(&args)?;
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
+    let mut signalled =
+        async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
+    metrics::register();
+    metrics::BUILD_INFO.with_label_values(&[VERSION]).set(1);
+    tracing::info!(version = VERSION, prefix = %plan.layout.range().start, "starting");
+
+    let lifecycle = Lifecycle::default();
+    let (parts, follower) = Parts::new(&args, &plan, lifecycle.draining.clone());
+    listen(&args, plan, &parts, &lifecycle)?;
+
+    // None of these ends. If one panics, the process must not go on serving without it.
+    let mut workers = JoinSet::new();
+    let upstream = parts.router.upstream();
+    workers.spawn(endless(follower.run(upstream.clone())));
+    workers.spawn(endless(upstream.clone().track_versions()));
+    workers.spawn(endless(catalog::observe(parts.catalog.clone())));
+    workers.spawn(endless(parts.reads.cache().clone().sweep()));
+    if let Some(settings) = checker_settings(&args)? {
+        let checker = parts.checker.clone();
+        workers.spawn(async move { checker.run(settings).await.into() });
+    }
+    tokio::select! {
+        Some(ended) = workers.join_next() => return Err(ended.unwrap_or_else(Into::into)),
+        () = signalled() => {}
+    }
+
+    tracing::info!("draining");
+    parts.health.stopping.cancel();
+    tokio::select! {
+        () = drain(&args.behaviour, &lifecycle) => tracing::info!("stopped"),
+        () = signalled() => tracing::warn!("stopped at a second signal, without draining"),
+    }
+    Ok(())
+}
+
+async fn endless(worker: impl Future<Output = ()>) -> anyhow::Error {
+    worker.await;
+    anyhow!("a background task ended")
+}
+
+fn checker_settings(args: &Args) -> anyhow::Result<Option<checker::Settings>> {
+    const FATAL: &str = "KUBE_WATCHCACHE_CONSISTENCY_CHECKER";
+    let fatal = match std::env::var(FATAL)
+        .unwrap_or_default()
+        .to_lowercase()
+        .as_str()
+    {
+        "true" | "t" | "1" => true,
+        "false" | "f" | "0" | "" => false,
+        other => anyhow::bail!("{FATAL} is {other:?}; set it to true or false"),
+    };
+    let enabled = fatal || Gate::DetectCacheInconsistency.is_on(&args.behaviour.feature_gates);
+    Ok(enabled.then_some(checker::Settings {
+        period: args.behaviour.check_period,
+        fatal,
+    }))
+}
+
+fn listen(args: &Args, plan: Plan, parts: &Parts, lifecycle: &Lifecycle) -> anyhow::Result<()> {
+    let (reads, health) = (&parts.reads, &parts.health);
+    let limits = Limits {
+        connections: args.limits.max_connections,
+        head_bytes: args.limits.max_request_size,
+        stall: args.limits.stall_timeout,
+    };
+    if let Some((listener, access)) =
+        bind("http", &args.listen.http_listen, &plan.tls)?.zip(plan.http)
+    {
+        let api = http::Api {
+            reads: reads.clone(),
+            checker: parts.checker.clone(),
+            health: health.clone(),
+            access,
+        };
+        lifecycle.connections.spawn(server::serve(
+            listener,
+            api.face(),
+            limits,
+            lifecycle.clone(),
+        ));
+    }
+    if let Some((listener, access)) =
+        bind("grpc", &args.listen.grpc_listen, &plan.tls)?.zip(plan.grpc)
+    {
+        let api = grpc::Api {
+            reads: reads.clone(),
+            health: health.clone(),
+            access,
+            max_request_bytes: limits.head_bytes,
+        };
+        lifecycle.connections.spawn(server::serve(
+            listener,
+            api.face()?,
+            limits,
+            lifecycle.clone(),
+        ));
+    }
+    if let Some(listener) = bind("metrics", &args.listen.metrics_listen, &None)? {
+        // It is never drained: the kubelet and Prometheus get answers to the end.
+        tokio::spawn(server::serve(
+            listener,
+            http::probes_only(health.clone()),
+            limits,
+            Lifecycle::default(),
+        ));
+    }
+    Ok(())
+}
+
+fn bind(
+    name: &'static str,
+    address: &Address,
+    tls: &Option<Arc<ServerTls>>,
+) -> anyhow::Result<Option<Listener>> {
+    let listener = Listener::bind(name, address, tls.clone()).map_err(|error| {
+        anyhow!("cannot listen on {address}: {error}; choose another address with --{name}-listen")
+    })?;
+    if let Some(listener) = &listener {
+        tracing::info!(listener = name, address = %listener.address()?, tls = listener.tls.is_some(), "listening");
+    }
+    Ok(listener)
+}
+
+async fn drain(behaviour: &args::Behaviour, lifecycle: &Lifecycle) {
+    sleep(behaviour.shutdown_delay_duration).await;
+    lifecycle.draining.cancel();
+    lifecycle.connections.close();
+    if timeout(behaviour.shutdown_timeout, lifecycle.connections.wait())
+        .await
+        .is_err()
+    {
+        tracing::warn!(
+            connections = lifecycle.connections.len(),
+            "closing connections that outlasted --shutdown-timeout"
+        );
+    }
+}

@@ -1,0 +1,227 @@
+//! Checks the flags against each other and reads the files they name, before any port is bound.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow, bail, ensure};
+
+use super::args::{self, Args};
+use super::values::Switch;
+use crate::access::{self, Access};
+use crate::api::builtin;
+use crate::api::resource::Resource;
+use crate::catalog::Layout;
+use crate::server::Address;
+use crate::tls::{ClientTls, KeyPair, ServerTls};
+use crate::upstream::{Credentials, Endpoint};
+
+const DEFAULT_MINOR: u32 = 34;
+
+pub struct Plan {
+    pub endpoints: Vec<Endpoint>,
+    pub credentials: Credentials,
+    pub layout: Arc<Layout>,
+    pub tls: Option<Arc<ServerTls>>,
+    /// `None` for a listener that is off.
+    pub http: Option<Access>,
+    pub grpc: Option<Access>,
+}
+
+impl Plan {
+    /// The error lists every fault, so that one attempt is enough to find them all.
+    pub fn new(args: &Args) -> anyhow::Result<Self> {
+        let mut faults = Faults::default();
+        let etcd = faults.note(etcd(&args.etcd));
+        let layout = faults.note(layout(args));
+        let tls = faults.note(server_tls(&args.access));
+        let settings = access_settings(args);
+        let http = faults.note(listener_access(
+            &settings,
+            "--http-listen",
+            &args.listen.http_listen,
+        ));
+        let grpc = faults.note(listener_access(
+            &settings,
+            "--grpc-listen",
+            &args.listen.grpc_listen,
+        ));
+        let plan = (|| {
+            let (endpoints, credentials) = etcd?;
+            Some(Self {
+                endpoints,
+                credentials,
+                layout: Arc::new(layout?),
+                tls: tls?,
+                http: http?,
+                grpc: grpc?,
+            })
+        })();
+        plan.ok_or_else(|| anyhow!(faults.0.join("\nerror: ")))
+    }
+}
+
+#[derive(Default)]
+struct Faults(Vec<String>);
+
+impl Faults {
+    fn note<T>(&mut self, result: anyhow::Result<T>) -> Option<T> {
+        result
+            .map_err(|error| self.0.push(format!("{error:#}")))
+            .ok()
+    }
+}
+
+fn key_pair(
+    certificate: (&str, &Option<PathBuf>),
+    key: (&str, &Option<PathBuf>),
+) -> anyhow::Result<Option<KeyPair>> {
+    match (certificate.1.clone(), key.1.clone()) {
+        (Some(certificate), Some(key)) => Ok(Some(KeyPair { certificate, key })),
+        (None, None) => Ok(None),
+        _ => bail!("{} and {} go together: give both", certificate.0, key.0),
+    }
+}
+
+fn etcd(args: &args::Etcd) -> anyhow::Result<(Vec<Endpoint>, Credentials)> {
+    let identity = key_pair(
+        ("--etcd-certfile", &args.etcd_certfile),
+        ("--etcd-keyfile", &args.etcd_keyfile),
+    )?;
+    let wants_tls = args.etcd_cafile.is_some() || identity.is_some();
+    let endpoints: Vec<_> = args
+        .etcd_endpoints
+        .iter()
+        .map(|endpoint| endpoint.clone().or_tls(wants_tls))
+        .collect();
+    let tls = match (endpoints.iter().any(Endpoint::is_tls), &args.etcd_cafile) {
+        (true, Some(ca)) => Some(Arc::new(
+            ClientTls::client(ca.clone(), identity)
+                .context("cannot load the TLS files for etcd")?,
+        )),
+        (true, None) => bail!(
+            "an https endpoint needs --etcd-cafile, the authority that signed etcd's certificate"
+        ),
+        (false, _) if wants_tls => {
+            bail!("TLS files are given for etcd, but --etcd-endpoints has no https:// URL")
+        }
+        (false, _) => None,
+    };
+    let login = args.etcd_user.as_ref().map(|login| {
+        login
+            .split_once(':')
+            .context("write --etcd-user as USER:PASSWORD")
+    });
+    let login = login
+        .transpose()?
+        .map(|(user, password)| (user.to_owned(), password.to_owned()));
+    Ok((endpoints, Credentials { tls, login }))
+}
+
+fn layout(args: &Args) -> anyhow::Result<Layout> {
+    let behaviour = &args.behaviour;
+    let resources = resources(
+        behaviour.kubernetes_version.unwrap_or(DEFAULT_MINOR),
+        &behaviour.runtime_config,
+    )?;
+    Layout::new(
+        &args.etcd.etcd_prefix,
+        resources,
+        &behaviour.exclude_resources,
+    )
+    .map_err(|fault| anyhow!("--exclude-resources: {fault}"))
+}
+
+/// The release's resources after `--runtime-config`, whose last word on each wins.
+fn resources(minor: u32, switches: &[Switch<String>]) -> anyhow::Result<Vec<Resource>> {
+    let names = |switch: &Switch<String>, resource: &Resource| {
+        let version = resource.api_version();
+        switch.name == version || switch.name == format!("{version}/{}", resource.plural)
+    };
+    let standard = builtin::resources(minor)
+        .into_iter()
+        .map(|resource| (resource, true));
+    let all: Vec<_> = standard
+        .chain(
+            builtin::optional_resources(minor)
+                .into_iter()
+                .map(|resource| (resource, false)),
+        )
+        .collect();
+    if let Some(unknown) = switches
+        .iter()
+        .find(|switch| !all.iter().any(|(resource, _)| names(switch, resource)))
+    {
+        bail!(
+            "--runtime-config: Kubernetes 1.{minor} stores nothing under {:?}; write GROUP/VERSION or GROUP/VERSION/RESOURCE",
+            unknown.name
+        );
+    }
+    let is_on = |(resource, default): &(Resource, bool)| {
+        switches
+            .iter()
+            .rfind(|s| names(s, resource))
+            .map_or(*default, |s| s.on)
+    };
+    Ok(all
+        .into_iter()
+        .filter(is_on)
+        .map(|(resource, _)| resource)
+        .collect())
+}
+
+fn server_tls(args: &args::Access) -> anyhow::Result<Option<Arc<ServerTls>>> {
+    let identity = key_pair(
+        ("--tls-cert-file", &args.tls_cert_file),
+        ("--tls-private-key-file", &args.tls_private_key_file),
+    )?;
+    let verifies = args.client_ca_file.is_some();
+    ensure!(
+        !verifies || identity.is_some(),
+        "--client-ca-file needs --tls-cert-file and --tls-private-key-file"
+    );
+    ensure!(
+        verifies || args.client_allowed_names.is_empty(),
+        "--client-allowed-names needs --client-ca-file"
+    );
+    ensure!(
+        !verifies || !args.client_allowed_names.is_empty(),
+        "--client-ca-file needs --client-allowed-names: a cluster's authority signs for far more clients than should read everything"
+    );
+    ensure!(
+        !verifies || !args.insecure_no_auth,
+        "--insecure-no-auth contradicts --client-ca-file: give one of them"
+    );
+    let tls = identity.map(|identity| ServerTls::server(identity, args.client_ca_file.clone()));
+    Ok(tls
+        .transpose()
+        .context("cannot load the TLS files for serving")?
+        .map(Arc::new))
+}
+
+fn access_settings(args: &Args) -> access::Settings {
+    let names = || {
+        args.access
+            .client_allowed_names
+            .iter()
+            .map(|name| name.trim().to_owned())
+            .collect()
+    };
+    access::Settings {
+        allowed_names: args.access.client_ca_file.is_some().then(names),
+        etcd_is_guarded: args.etcd.etcd_certfile.is_some() || args.etcd.etcd_user.is_some(),
+        insecure_no_auth: args.access.insecure_no_auth,
+        serve_secrets: args.access.insecure_serve_secrets,
+    }
+}
+
+fn listener_access(
+    settings: &access::Settings,
+    flag: &str,
+    address: &Address,
+) -> anyhow::Result<Option<Access>> {
+    address
+        .reach()
+        .map(|reach| Access::new(settings, reach))
+        .transpose()
+        .map_err(|fault| anyhow!("{flag} {address} {fault}"))
+}

@@ -1,0 +1,95 @@
+//! The gRPC face: `watchcache.v1.WatchCache`, reflection and health.
+
+mod convert;
+mod service;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::Request;
+use hyper::body::Incoming;
+use tonic::service::Routes;
+use tonic_health::ServingStatus;
+use tonic_health::server::HealthReporter;
+use tower::ServiceExt;
+
+pub(super) use self::convert::status;
+use self::service::Service;
+use super::Health;
+use super::connection::Face;
+use crate::access::{Access, Peer};
+use crate::proto::v1::watch_cache_server::{SERVICE_NAME, WatchCacheServer};
+use crate::reads::Reads;
+
+const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("watchcache");
+const HEALTH_PERIOD: Duration = Duration::from_millis(100);
+
+pub struct Api {
+    pub reads: Arc<Reads>,
+    pub health: Arc<Health>,
+    pub access: Access,
+    pub max_request_bytes: usize,
+}
+
+impl Api {
+    pub fn face(self) -> Result<impl Face, tonic_reflection::server::Error> {
+        let (reporter, health) = tonic_health::server::health_reporter();
+        tokio::spawn(report_health(self.health, reporter));
+        let reflection = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(DESCRIPTORS)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+        };
+        let access = Arc::new(self.access);
+        let service = Service {
+            reads: self.reads,
+            access: access.clone(),
+        };
+        let routes = Routes::new(
+            WatchCacheServer::new(service).max_decoding_message_size(self.max_request_bytes),
+        )
+        .add_service(health)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?)
+        .prepare();
+        Ok(tower::service_fn(move |request: Request<Incoming>| {
+            let (routes, admitted) = (routes.clone(), admit(&access, &request));
+            async move {
+                match admitted {
+                    Ok(()) => routes.oneshot(request).await,
+                    Err(refusal) => Ok::<_, Infallible>(status(refusal).into_http()),
+                }
+            }
+        }))
+    }
+}
+
+fn admit<B>(access: &Access, request: &Request<B>) -> Result<(), crate::api::status::Status> {
+    if request.uri().path().starts_with("/grpc.health.v1.Health/") {
+        return Ok(());
+    }
+    let host = request
+        .uri()
+        .authority()
+        .map(|authority| authority.as_str());
+    access.admit(request.extensions().get().unwrap_or(&Peer::default()), host)
+}
+
+/// The standard health service says what `/readyz` says.
+async fn report_health(health: Arc<Health>, reporter: HealthReporter) {
+    let mut reported = None;
+    loop {
+        let status = if health.readiness().is_ok() {
+            ServingStatus::Serving
+        } else {
+            ServingStatus::NotServing
+        };
+        if reported.replace(status) != Some(status) {
+            for service in ["", SERVICE_NAME] {
+                reporter.set_service_status(service, status).await;
+            }
+        }
+        tokio::time::sleep(HEALTH_PERIOD).await;
+    }
+}

@@ -1,0 +1,156 @@
+//! Streams lists and watches in chunks, rendering no further ahead than the client reads.
+
+use std::sync::Arc;
+
+use async_stream::stream;
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
+use http_body::Frame;
+use http_body_util::{Full, StreamBody};
+use tonic::body::Body;
+
+use crate::codec::{self, Pretty};
+use crate::mirror::Entry;
+use crate::reads::{Event, Listing, ReadError, Renderer, Watching};
+
+/// A chunk ends with the item that takes it past this size.
+const CHUNK: usize = 56 << 10;
+const CHUNK_CAPACITY: usize = CHUNK + (16 << 10);
+
+/// The first chunk is made at once, so that a failure in it is still an error reply. A later one
+/// aborts the reply, which therefore never ends as a valid list.
+pub async fn list(
+    listing: Listing,
+    renderer: Renderer,
+    indenter: Option<Pretty>,
+) -> Result<Body, ReadError> {
+    let mut writer = ListWriter {
+        listing,
+        renderer,
+        indenter,
+        page: Vec::new().into_iter(),
+        started: false,
+        written: 0,
+        ended: false,
+    };
+    let first = writer.chunk().await?;
+    if writer.ended {
+        return Ok(Body::new(Full::new(first)));
+    }
+    Ok(streamed(stream! {
+        yield Ok(first);
+        while !writer.ended {
+            writer.renderer.breathe().await;
+            let chunk = writer.chunk().await;
+            if let Err(error) = &chunk {
+                tracing::warn!(error = error.to_string(), "aborted a list after its first byte");
+                writer.ended = true;
+            }
+            yield chunk;
+        }
+    }))
+}
+
+struct ListWriter {
+    listing: Listing,
+    renderer: Renderer,
+    indenter: Option<Pretty>,
+    page: std::vec::IntoIter<Arc<Entry>>,
+    started: bool,
+    written: usize,
+    ended: bool,
+}
+
+impl ListWriter {
+    async fn chunk(&mut self) -> Result<Bytes, ReadError> {
+        let mut out = Vec::with_capacity(CHUNK_CAPACITY);
+        if !std::mem::replace(&mut self.started, true) {
+            self.renderer.encoder().list_start(
+                &self.listing.meta,
+                self.listing.items_len,
+                &mut out,
+            );
+        }
+        while out.len() < CHUNK && !self.ended {
+            if let Some(entry) = self.page.next() {
+                let first = self.written == 0;
+                self.renderer
+                    .with_item(&entry, entry.mod_revision, |encoder, item| {
+                        encoder.list_item(item, first, &mut out)
+                    })?;
+                self.written += 1;
+                continue;
+            }
+            self.page = self.listing.next().await?.into_iter();
+            if self.page.len() == 0 {
+                self.renderer
+                    .encoder()
+                    .list_end(&self.listing.meta, &mut out);
+                self.ended = true;
+            }
+        }
+        if let Some(indenter) = &mut self.indenter {
+            let compact = std::mem::replace(&mut out, Vec::with_capacity(CHUNK_CAPACITY * 2));
+            indenter.push(&compact, &mut out);
+        }
+        Ok(out.into())
+    }
+}
+
+/// An error becomes the last event, and the reply ends cleanly after it.
+pub fn watch(mut watching: Watching, mut renderer: Renderer) -> Body {
+    streamed(stream! {
+        let error = 'events: loop {
+            let events = match watching.next().await {
+                Some(Ok(events)) => events,
+                Some(Err(error)) => break error,
+                None => return,
+            };
+            let mut out = Vec::new();
+            for event in events {
+                if let Err(error) = write_event(&mut renderer, &event, &mut out) {
+                    yield Ok(out.into());
+                    break 'events error;
+                }
+                if out.len() >= CHUNK {
+                    yield Ok(std::mem::replace(&mut out, Vec::with_capacity(CHUNK_CAPACITY)).into());
+                    renderer.breathe().await;
+                }
+            }
+            if !out.is_empty() {
+                yield Ok(out.into());
+            }
+        };
+        let mut out = Vec::new();
+        codec::error_event(renderer.format(), &error.into_status().to_json(), &mut out);
+        yield Ok(out.into());
+    })
+}
+
+fn write_event(renderer: &mut Renderer, event: &Event, out: &mut Vec<u8>) -> Result<(), ReadError> {
+    match event {
+        Event::Object {
+            kind,
+            entry,
+            revision,
+        } => renderer.with_item(entry, *revision, |encoder, item| {
+            out.reserve(item.len() + 256);
+            encoder.event(kind.as_str(), item, out);
+        }),
+        Event::Bookmark {
+            revision,
+            ends_initial_events,
+        } => {
+            let mut item = Vec::new();
+            renderer
+                .encoder()
+                .bookmark(revision.0, *ends_initial_events, &mut item);
+            renderer.encoder().event("BOOKMARK", &item, out);
+            Ok(())
+        }
+    }
+}
+
+fn streamed(chunks: impl Stream<Item = Result<Bytes, ReadError>> + Send + 'static) -> Body {
+    Body::new(StreamBody::new(chunks.map(|chunk| chunk.map(Frame::data))))
+}

@@ -1,0 +1,51 @@
+//! `/livez`, `/readyz` and `/metrics`, which need no credentials.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Request, StatusCode};
+use hyper::body::Incoming;
+
+use super::page_not_found;
+use super::reply::{Response, text};
+use crate::server::Health;
+use crate::server::connection::Face;
+
+/// The face of `--metrics-listen`.
+pub fn probes_only(health: Arc<Health>) -> impl Face {
+    tower::service_fn(move |request: Request<Incoming>| {
+        std::future::ready(Ok::<_, Infallible>(
+            answer(&health, &request).unwrap_or_else(page_not_found),
+        ))
+    })
+}
+
+/// `None` for any other path.
+pub(super) fn answer<B>(health: &Health, request: &Request<B>) -> Option<Response> {
+    Some(match request.uri().path() {
+        "/livez" | "/healthz" => text(StatusCode::OK, "ok"),
+        "/readyz" => match health.readiness() {
+            Ok(()) => text(StatusCode::OK, "ok"),
+            Err(why) => text(
+                StatusCode::SERVICE_UNAVAILABLE,
+                format!("not ready: {why}\n"),
+            ),
+        },
+        "/metrics" => match health.scrape() {
+            Ok(page) => {
+                let mut response = text(StatusCode::OK, page);
+                response.headers_mut().insert(
+                    CONTENT_TYPE,
+                    HeaderValue::from_static(prometheus::TEXT_FORMAT),
+                );
+                response
+            }
+            Err(error) => text(
+                StatusCode::INTERNAL_SERVER_ERROR,
+                format!("cannot encode the metrics: {error}\n"),
+            ),
+        },
+        _ => return None,
+    })
+}

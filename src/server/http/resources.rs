@@ -1,0 +1,182 @@
+//! Kubernetes' resource paths: which verb a request is, and whether its path exists.
+
+use http::header::{ACCEPT, WARNING};
+use http::{HeaderValue, Method};
+
+use super::reply::{Response, header};
+use super::{Api, Exchange, body, page_not_found};
+use crate::api::options::Params;
+use crate::api::path::ResourcePath;
+use crate::api::resource::Resource;
+use crate::api::status::Status;
+use crate::api::{accept, builtin};
+use crate::reads::{ReadError, Target};
+
+/// Subresources that kube-apiserver computes, or passes on to a kubelet.
+const COMPUTED: [&str; 13] = [
+    "approval",
+    "attach",
+    "binding",
+    "ephemeralcontainers",
+    "eviction",
+    "exec",
+    "finalize",
+    "log",
+    "portforward",
+    "proxy",
+    "resize",
+    "scale",
+    "token",
+];
+
+impl Api {
+    pub(super) async fn resource(
+        &self,
+        exchange: &mut Exchange,
+        path: ResourcePath,
+    ) -> Result<Response, ReadError> {
+        if builtin::is_virtual(&path.group, &path.version, &path.plural) {
+            // Of these, kube-apiserver itself lets only component statuses be read.
+            if exchange.request.method == Method::GET && path.plural != "componentstatuses" {
+                return Err(Status::unknown_method().into());
+            }
+            return Err(only_kube_apiserver(&format!("{} are not stored", path.plural)).into());
+        }
+        // To the catalog an empty version is the preferred one; in a path it is a mistake.
+        let found = match path.version.is_empty() {
+            true => None,
+            false => {
+                self.reads
+                    .catalog()
+                    .resolve(&path.group, &path.version, &path.plural)
+                    .await?
+            }
+        };
+        let Some(served) = found.filter(|served| exists(&served.resource, &path)) else {
+            return if builtin::is_group(&path.group) {
+                Err(Status::unknown_path().into())
+            } else {
+                Ok(page_not_found())
+            };
+        };
+        let resource = served.resource.clone();
+        check_method(&exchange.request.method, &resource)?;
+        self.access.permit(&resource)?;
+
+        let target = Target {
+            served,
+            namespace: path.namespace,
+            name: path.name,
+        };
+        let answer = match (&target.name, path.subresource.as_deref()) {
+            (Some(name), Some(subresource)) if !has_subresource(&resource, subresource) => {
+                Err(Status::not_found(&resource, name).into())
+            }
+            (_, Some(subresource)) if subresource != "status" => Err(only_kube_apiserver(
+                &format!("{}/{subresource} is not stored", path.plural),
+            )
+            .into()),
+            (Some(_), _) if !path.legacy_watch => self.get(exchange, &target).await,
+            _ => self.collection(exchange, &target, path.legacy_watch).await,
+        };
+        let mut response =
+            answer.unwrap_or_else(|error| exchange.style.status(&error.into_status()));
+        response.headers_mut().extend(
+            resource
+                .deprecation
+                .as_deref()
+                .and_then(warning)
+                .map(|value| (WARNING, value)),
+        );
+        Ok(response)
+    }
+
+    async fn get(&self, exchange: &mut Exchange, target: &Target) -> Result<Response, ReadError> {
+        exchange.verb = "get";
+        let is_builtin = target.served.resource.custom.is_none();
+        exchange.style.media =
+            accept::negotiate_get(header(&exchange.request.headers, ACCEPT), is_builtin)?;
+        let params = Params::for_get(exchange.request.uri.query().unwrap_or_default())?;
+        let entry = self.reads.get(target, &params, &mut exchange.trace).await?;
+        let mut body = Vec::new();
+        self.reads
+            .renderer(&target.served, exchange.style.format())
+            .object(&entry, entry.mod_revision, &mut body)?;
+        Ok(exchange.style.whole(body))
+    }
+
+    async fn collection(
+        &self,
+        exchange: &mut Exchange,
+        target: &Target,
+        legacy_watch: bool,
+    ) -> Result<Response, ReadError> {
+        let params = Params::from_query(exchange.request.uri.query().unwrap_or_default());
+        let watch = legacy_watch || params.as_ref().is_ok_and(|params| params.watch);
+        exchange.verb = if watch { "watch" } else { "list" };
+        let is_builtin = target.served.resource.custom.is_none();
+        exchange.style.media =
+            accept::negotiate(header(&exchange.request.headers, ACCEPT), is_builtin, watch)?;
+        let (params, style) = (params?, exchange.style);
+        let renderer = self.reads.renderer(&target.served, style.format());
+        if watch {
+            let watching = self
+                .reads
+                .watch(target, &params, &mut exchange.trace)
+                .await?;
+            return Ok(style.stream(true, body::watch(watching, renderer)));
+        }
+        let measure = renderer.needs_length().then_some(&renderer);
+        let listing = self
+            .reads
+            .list(target, &params, measure, &mut exchange.trace)
+            .await?;
+        Ok(style.stream(
+            false,
+            body::list(listing, renderer, style.indenter()).await?,
+        ))
+    }
+}
+
+/// Whether the resource has a path of this shape.
+fn exists(resource: &Resource, path: &ResourcePath) -> bool {
+    let scope_fits = match resource.namespaced {
+        true => path.namespace.is_some() || path.name.is_none(),
+        false => path.namespace.is_none(),
+    };
+    // For a custom resource, kube-apiserver says instead that the object is not found.
+    let subresource_fits =
+        |subresource| resource.custom.is_some() || has_subresource(resource, subresource);
+    scope_fits && path.subresource.as_deref().is_none_or(subresource_fits)
+}
+
+fn has_subresource(resource: &Resource, subresource: &str) -> bool {
+    if subresource == "status" {
+        resource.has_status
+    } else {
+        COMPUTED.contains(&subresource)
+    }
+}
+
+fn check_method(method: &Method, resource: &Resource) -> Result<(), Status> {
+    match *method {
+        Method::GET => Ok(()),
+        Method::HEAD if resource.custom.is_some() => Ok(()),
+        Method::POST | Method::PUT | Method::PATCH | Method::DELETE => {
+            Err(only_kube_apiserver("watchcache only reads"))
+        }
+        _ => Err(Status::unknown_method()),
+    }
+}
+
+fn only_kube_apiserver(why: &str) -> Status {
+    Status::method_not_allowed(format!("{why}; send this request to kube-apiserver"))
+}
+
+/// A CRD's author wrote the text, so one that a header cannot hold is left out.
+fn warning(text: &str) -> Option<HeaderValue> {
+    let quoted = text.replace('\\', "\\\\").replace('"', "\\\"");
+    HeaderValue::from_bytes(format!("299 - \"{quoted}\"").as_bytes())
+        .ok()
+        .filter(|_| !text.contains(char::is_control))
+}
