@@ -3,6 +3,10 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use http::header::HOST;
+use http::request::Parts;
+use http::uri::Authority;
+
 use crate::api::resource::Resource;
 use crate::api::status::Status;
 
@@ -94,9 +98,24 @@ impl Access {
         })
     }
 
-    /// Judges a caller. `host` is the request's `Host` header or authority.
-    pub fn admit(&self, peer: &Peer, host: Option<&str>) -> Result<(), Status> {
-        match (&self.rule, &peer.certified) {
+    /// Judges a caller by the head of its request, whose extensions hold its [`Peer`].
+    pub fn admit(&self, request: &Parts) -> Result<(), Status> {
+        let header = || {
+            request
+                .headers
+                .get(HOST)
+                .map(|host| host.to_str().unwrap_or_default())
+        };
+        let host = request
+            .uri
+            .authority()
+            .map(Authority::as_str)
+            .or_else(header);
+        let certified = request
+            .extensions
+            .get::<Peer>()
+            .and_then(|peer| peer.certified.as_ref());
+        match (&self.rule, certified) {
             (Rule::Anyone, _) => Ok(()),
             (Rule::LocalHost, _) if host.is_none_or(is_local) => Ok(()),
             (Rule::LocalHost, _) => Err(Status::forbidden(
@@ -123,7 +142,7 @@ impl Access {
 }
 
 fn is_local(host: &str) -> bool {
-    host.parse::<http::uri::Authority>().is_ok_and(|authority| {
+    host.parse::<Authority>().is_ok_and(|authority| {
         let name = authority.host().trim_matches(['[', ']']);
         name.eq_ignore_ascii_case("localhost")
             || name.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())

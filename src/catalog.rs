@@ -58,8 +58,17 @@ impl Served {
     }
 }
 
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Route(#[from] router::Error),
+    /// Not the same as no CRD: a client would take a 404 for its objects' deletion.
+    #[error("cannot read the CRD at {key}: {cause}")]
+    Definition { key: Key, cause: String },
+}
+
 /// Every served version of one CRD.
-type Versions = Arc<[Arc<Served>]>;
+type Versions = Result<Arc<[Arc<Served>]>, Error>;
 
 pub struct Catalog {
     layout: Arc<Layout>,
@@ -90,7 +99,7 @@ impl Catalog {
         group: &str,
         version: &str,
         plural: &str,
-    ) -> Result<Option<Arc<Served>>, router::Error> {
+    ) -> Result<Option<Arc<Served>>, Error> {
         let wanted = |served: &&Arc<Served>| {
             let resource = &served.resource;
             resource.plural == plural
@@ -112,7 +121,7 @@ impl Catalog {
                 .open(Query::new(want, Shape::Get), &mut Trace::default())
                 .await?;
             if let Some(entry) = source.get(&self.router, &key).await?
-                && let Some(found) = self.versions(&entry).iter().find(wanted)
+                && let Some(found) = self.versions(&entry)?.iter().find(wanted)
             {
                 return Ok(Some(found.clone()));
             }
@@ -129,7 +138,7 @@ impl Catalog {
             .cloned();
         let custom = snapshot
             .range(&self.layout.definitions())
-            .filter_map(|entry| self.versions(entry).first().cloned());
+            .filter_map(|entry| self.versions(entry).ok()?.first().cloned());
         builtin
             .chain(custom)
             .filter(|served| !served.excluded)
@@ -142,6 +151,7 @@ impl Catalog {
             Owner::Builtin(index) => self.builtin.get(index).cloned(),
             Owner::Custom { group, plural } => self
                 .versions(snapshot.get(&self.layout.definition(group, plural))?)
+                .ok()?
                 .first()
                 .cloned(),
         }
@@ -158,10 +168,6 @@ impl Catalog {
         {
             return versions;
         }
-        let resources = custom::resources(&definition.value).unwrap_or_else(|error| {
-            tracing::warn!(key = %definition.key, error = error.to_string(), "cannot read a CRD; its resource is not served");
-            Vec::new()
-        });
         let serve = |resource| {
             Served::new(
                 &self.layout,
@@ -169,7 +175,13 @@ impl Catalog {
                 Some(definition.key.clone()),
             )
         };
-        let versions: Versions = resources.into_iter().map(serve).collect();
+        let versions = match custom::resources(&definition.value) {
+            Ok(resources) => Ok(resources.into_iter().map(serve).collect()),
+            Err(cause) => Err(Error::Definition {
+                key: definition.key.clone(),
+                cause: cause.to_string(),
+            }),
+        };
         self.parsed.insert(
             definition.key.clone(),
             (definition.value.clone(), versions.clone()),

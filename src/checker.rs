@@ -22,6 +22,7 @@ use crate::upstream::KeyRange;
 const OTHER_KEYS: &str = "(other)";
 /// A period is shortened by up to this part, so that replicas drift apart.
 const JITTER: f64 = 0.2;
+const RECONNECT_JITTER: Duration = Duration::from_millis(500);
 /// Rounds that follow reconnects and rebuilds rest at least this long, or a period if that is less.
 const REST: Duration = Duration::from_secs(10);
 
@@ -35,6 +36,14 @@ pub struct Settings {
 #[derive(Debug, thiserror::Error)]
 #[error("the mirror differs from etcd, and KUBE_WATCHCACHE_CONSISTENCY_CHECKER asks for an exit")]
 pub struct Mismatch;
+
+/// When the next round runs.
+#[derive(Clone, Copy)]
+enum Due {
+    Periodic,
+    AtOnce,
+    AfterRest,
+}
 
 pub struct Checker {
     router: Arc<Router>,
@@ -61,30 +70,32 @@ impl Checker {
     pub async fn run(self: Arc<Self>, settings: Settings) -> Mismatch {
         let mirror = self.router.mirror();
         let mut rested = Instant::now();
-        let mut repaired = false;
-        let mut repaired_before = false;
+        let mut due = Due::Periodic;
         loop {
             mirror.until(|state| state.phase() == Phase::Ready).await;
-            if !repaired {
-                let reconnected = async {
-                    mirror.reconnected().await;
-                    sleep_until(rested + Duration::from_millis(fastrand::u64(..500))).await;
-                };
-                tokio::select! {
+            match due {
+                Due::AtOnce => {}
+                Due::AfterRest => sleep_until(rested).await,
+                Due::Periodic => tokio::select! {
                     () = sleep(settings.period.mul_f64(1.0 - JITTER * fastrand::f64())) => {}
-                    () = reconnected => {}
-                }
-            } else if repaired_before {
-                sleep_until(rested).await;
+                    () = mirror.reconnected() => {
+                        due = Due::AfterRest;
+                        sleep_until(rested.max(Instant::now() + RECONNECT_JITTER.mul_f64(fastrand::f64()))).await;
+                    }
+                },
             }
             if mirror.state().phase() != Phase::Ready {
                 continue;
             }
-            let failed = self.round().await.status == Verdict::Failure;
-            if failed && settings.fatal {
-                return Mismatch;
-            }
-            (repaired_before, repaired) = (repaired, failed);
+            due = match (self.round().await.status, due) {
+                (Verdict::Failure, _) if settings.fatal => return Mismatch,
+                (Verdict::Failure, Due::Periodic) => Due::AtOnce,
+                // A round that had a reason is owed until one finishes and agrees.
+                (Verdict::Failure, _) | (Verdict::Error, Due::AtOnce | Due::AfterRest) => {
+                    Due::AfterRest
+                }
+                _ => Due::Periodic,
+            };
             rested = Instant::now() + REST.min(settings.period);
         }
     }

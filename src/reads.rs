@@ -35,6 +35,7 @@ pub struct Settings {
     pub max_watchers: usize,
     pub max_selector_length: usize,
     pub cache_bytes: usize,
+    pub request_timeout: Duration,
     pub bookmark_period: Duration,
 }
 

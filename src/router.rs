@@ -4,6 +4,7 @@ mod decide;
 mod feed;
 mod route;
 mod source;
+mod tail;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,10 +30,8 @@ const READY_WAIT: Duration = Duration::from_secs(60);
 pub enum Error {
     #[error("the mirror is still being listed from etcd; try again shortly")]
     NotReady,
-    #[error(
-        "too many lists are being forwarded to etcd (--max-forwarded-lists); try again shortly"
-    )]
-    Busy,
+    #[error("too many {0} are being forwarded to etcd (--max-forwarded-{0}); try again shortly")]
+    Busy(&'static str),
     #[error("revision {asked} is ahead of {current}")]
     TooLarge { asked: Revision, current: Revision },
     #[error("revision {asked} is older than {oldest}")]
@@ -49,6 +48,7 @@ pub enum Error {
 pub struct Settings {
     pub gates: Gates,
     pub max_forwarded_lists: usize,
+    pub max_forwarded_watches: usize,
     pub max_catch_ups: usize,
 }
 
@@ -57,7 +57,8 @@ pub struct Router {
     upstream: Arc<Upstream>,
     gates: Gates,
     forwarded_lists: Arc<Semaphore>,
-    catch_ups: Arc<Semaphore>,
+    forwarded_watches: Semaphore,
+    catch_ups: Semaphore,
 }
 
 impl Router {
@@ -67,7 +68,8 @@ impl Router {
             upstream,
             gates: settings.gates,
             forwarded_lists: Arc::new(Semaphore::new(settings.max_forwarded_lists)),
-            catch_ups: Arc::new(Semaphore::new(settings.max_catch_ups)),
+            forwarded_watches: Semaphore::new(settings.max_forwarded_watches),
+            catch_ups: Semaphore::new(settings.max_catch_ups),
         })
     }
 
@@ -176,7 +178,7 @@ impl Router {
                 self.forwarded_lists
                     .clone()
                     .try_acquire_owned()
-                    .map_err(|_| Error::Busy)?,
+                    .map_err(|_| Error::Busy("lists"))?,
             )),
         };
         let (connection, header) = self.upstream.shared().await?;

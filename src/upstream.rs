@@ -45,7 +45,8 @@ pub struct Upstream {
 struct Member {
     endpoint: Endpoint,
     /// Carries unary calls only: a stream that nobody reads would stall it.
-    shared: Mutex<Option<Connection>>,
+    /// Locked while it is dialled, so that a burst of callers makes one connection.
+    shared: tokio::sync::Mutex<Option<Connection>>,
     /// `None` until the member has answered.
     version: Mutex<Option<Version>>,
 }
@@ -55,7 +56,7 @@ impl Upstream {
     pub fn new(endpoints: Vec<Endpoint>, credentials: Credentials, probe_key: Key) -> Arc<Self> {
         let member = |endpoint| Member {
             endpoint,
-            shared: Mutex::default(),
+            shared: Default::default(),
             version: Mutex::default(),
         };
         Arc::new(Self {
@@ -89,18 +90,25 @@ impl Upstream {
     /// The shared connection to a member that has a leader, and etcd's revision now.
     pub async fn shared(&self) -> Result<(Connection, Header), Error> {
         self.find(|member| async move {
-            let kept = member.shared.lock().clone();
-            if let Some(connection) = kept {
-                let discard = Discard(Some(member));
-                if let Ok(header) = connection.probe().await {
-                    discard.disarm();
-                    return Ok((connection, header));
+            // A connection that was kept may have died unused, so a failure earns one new one.
+            let mut failed: Option<Connection> = None;
+            loop {
+                let mut slot = member.shared.lock().await;
+                let usable = slot
+                    .take()
+                    .filter(|kept| !failed.as_ref().is_some_and(|failed| failed.is(kept)));
+                let connection = match usable {
+                    Some(kept) => kept,
+                    None => self.open(member).await?,
+                };
+                *slot = Some(connection.clone());
+                drop(slot);
+                match connection.probe().await {
+                    Ok(header) => return Ok((connection, header)),
+                    Err(error) if failed.is_some() => return Err(error),
+                    Err(_) => failed = Some(connection),
                 }
             }
-            let connection = self.open(member).await?;
-            let header = connection.probe().await?;
-            *member.shared.lock() = Some(connection.clone());
-            Ok((connection, header))
         })
         .await
     }
@@ -162,22 +170,5 @@ impl Upstream {
             }
         }
         Err(Error::NoMember(failures.join("; ")))
-    }
-}
-
-/// Forgets a member's shared connection when a probe on it fails or is given up.
-struct Discard<'a>(Option<&'a Member>);
-
-impl Discard<'_> {
-    fn disarm(mut self) {
-        self.0 = None;
-    }
-}
-
-impl Drop for Discard<'_> {
-    fn drop(&mut self) {
-        if let Some(member) = self.0 {
-            member.shared.lock().take();
-        }
     }
 }

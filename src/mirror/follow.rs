@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use self::verify::{Verdict, Witnesses};
+use self::verify::Verdict;
 use super::writer::Writer;
 use super::{Mirror, Phase, Snapshot};
 use crate::metrics;
@@ -70,7 +70,6 @@ impl Cause {
 
 pub struct Follower {
     pub(super) writer: Writer,
-    witnesses: Witnesses,
     /// A list that was begun and has not finished.
     owed: Option<Cause>,
     overflow_retry: Duration,
@@ -83,7 +82,6 @@ impl Follower {
         }
         Self {
             writer: Writer { mirror },
-            witnesses: Witnesses::default(),
             owed: Some(Cause::Start),
             overflow_retry: FIRST_OVERFLOW_RETRY,
         }
@@ -133,11 +131,7 @@ impl Follower {
         loop {
             step = match step {
                 Step::List(cause) => self.rebuild(connection, cause).await?,
-                Step::Verify => match self
-                    .witnesses
-                    .verify(connection, header, &mirror.state())
-                    .await?
-                {
+                Step::Verify => match verify::run(connection, header, &mirror).await? {
                     Verdict::Same => {
                         mirror.reconnected.notify_one();
                         Step::Watch
@@ -152,9 +146,7 @@ impl Follower {
                         Step::List(Cause::Restore)
                     }
                 },
-                Step::Watch => {
-                    session::run(connection, &mut self.writer, &mut self.witnesses).await?
-                }
+                Step::Watch => session::run(connection, &mut self.writer).await?,
                 Step::Overflow => self.overflow(connection).await?,
             };
         }
@@ -173,7 +165,6 @@ impl Follower {
             let prefix = &mirror.settings.range.start;
             tracing::warn!(%prefix, "etcd holds no key under the prefix; check --etcd-prefix and --etcd-endpoints");
         }
-        self.witnesses = Witnesses::newest_of(&snapshot, &mirror.settings.range);
         mirror.freshness.confirm(started);
         metrics::MIRROR_LISTS
             .with_label_values(&[cause.as_str()])

@@ -83,7 +83,7 @@ impl History {
         self.footprint
     }
 
-    pub fn after(&self, revision: Revision) -> impl Iterator<Item = &Arc<Commit>> {
+    pub fn after(&self, revision: Revision) -> impl DoubleEndedIterator<Item = &Arc<Commit>> {
         self.commits
             .range(revision.next()..)
             .map(|(_, commit)| commit)

@@ -180,7 +180,7 @@ impl World {
             snapshot
                 .range(&self.mirror.settings.range)
                 .map(|entry| entry.footprint())
-                .sum()
+                .sum::<usize>()
         );
     }
 

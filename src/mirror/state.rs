@@ -66,7 +66,10 @@ impl State {
     }
 
     /// The held commits after `revision`, oldest first.
-    pub fn commits_after(&self, revision: Revision) -> impl Iterator<Item = &Arc<Commit>> {
+    pub fn commits_after(
+        &self,
+        revision: Revision,
+    ) -> impl DoubleEndedIterator<Item = &Arc<Commit>> {
         self.history.after(revision)
     }
 

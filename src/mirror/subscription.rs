@@ -64,7 +64,7 @@ impl Mirror {
         cursor: Revision,
         lineage: u64,
     ) -> Option<Subscription> {
-        let waiter = Waiter::new(filter);
+        let waiter = Waiter::new(filter, cursor);
         let mut wakers = self.wakers.lock();
         let state = self.state();
         if state.phase() != Phase::Ready || state.lineage() != lineage || cursor < state.oldest() {
@@ -129,7 +129,7 @@ impl Subscription {
                 for change in commit
                     .changes
                     .iter()
-                    .filter(|change| self.waiter.filter.matches(change))
+                    .filter(|change| self.waiter.wants(change))
                 {
                     bytes += change.sides().map(|entry| entry.size()).sum::<usize>();
                     changes.push(change.clone());

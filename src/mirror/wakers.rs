@@ -14,7 +14,9 @@ const NOTHING: i64 = i64::MAX;
 
 /// All that the writer keeps for a subscription: two revisions, and no queue.
 pub(super) struct Waiter {
-    pub filter: Filter,
+    filter: Filter,
+    /// Where it started, which may be ahead of the mirror.
+    start: Revision,
     /// The first revision that may hold an unread match, or `NOTHING`.
     first: AtomicI64,
     /// The last revision that may hold a match.
@@ -23,13 +25,18 @@ pub(super) struct Waiter {
 }
 
 impl Waiter {
-    pub fn new(filter: Filter) -> Arc<Self> {
+    pub fn new(filter: Filter, start: Revision) -> Arc<Self> {
         Arc::new(Self {
             filter,
+            start,
             first: NOTHING.into(),
             last: 0.into(),
             woken: Notify::new(),
         })
+    }
+
+    pub fn wants(&self, change: &Change) -> bool {
+        change.revision > self.start && self.filter.matches(change)
     }
 
     /// Notes that the revisions from `first` to `last` may hold matches.
@@ -91,7 +98,7 @@ impl Wakers {
         for change in changes {
             let start = *batch_start.get_or_insert(change.revision);
             let visit = |waiter: &Arc<Waiter>| {
-                if waiter.filter.matches(change) {
+                if waiter.wants(change) {
                     if waiter.last.load(SeqCst) < start.0 {
                         marked.push(waiter.clone());
                     }

@@ -2,8 +2,8 @@
 
 use crate::api::status::Status;
 use crate::codec::DecodeError;
-use crate::router;
 use crate::upstream::{self, Key};
+use crate::{catalog, router};
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum ReadError {
@@ -16,9 +16,20 @@ pub enum ReadError {
     Undecodable { key: Key, cause: DecodeError },
     #[error("cannot serve the value at {0}: its key is not UTF-8")]
     BinaryKey(Key),
+    #[error("the client took longer than --request-timeout to read the reply")]
+    TooSlow,
     /// Only kube-apiserver can answer.
     #[error("{0}")]
     Unservable(String),
+}
+
+impl From<catalog::Error> for ReadError {
+    fn from(error: catalog::Error) -> Self {
+        match error {
+            catalog::Error::Route(error) => Self::Route(error),
+            unreadable => Self::Unservable(unreadable.to_string()),
+        }
+    }
 }
 
 impl ReadError {
@@ -35,12 +46,13 @@ impl ReadError {
         match self {
             _ if self.is_compacted() => Status::expired_list(),
             Self::Refused(status) => status,
-            Self::Route(NotReady | Busy) => Status::too_many_requests(message),
+            Self::Route(NotReady | Busy(_)) => Status::too_many_requests(message),
             Self::Route(TooLarge { asked, current }) => {
                 Status::too_large_revision(asked.0, current.0)
             }
             Self::Route(Expired { asked, oldest }) => Status::too_old_revision(asked.0, oldest.0),
             Self::Route(Disowned) => Status::expired(message),
+            Self::TooSlow => Status::unavailable(message),
             Self::Route(Upstream(_)) => {
                 Status::unavailable(format!("cannot read from etcd: {message}"))
             }

@@ -97,7 +97,7 @@ impl Reads {
             .as_deref()
             .map_or_else(|| scope.range.clone(), |start| scope.resumed_at(start));
 
-        let scan = Scan::new(&self.router, &source, scope.clone(), range.clone(), limit);
+        let scan = Scan::new(self, &source, scope.clone(), range.clone(), limit);
         let Survey {
             kept,
             rest,

@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use super::ReadError;
+use tokio::time::Instant;
+
 use super::scope::{Narrowing, Scope};
+use super::{ReadError, Reads};
+use crate::metrics;
 use crate::mirror::{Entry, Term};
-use crate::router::{Pages, Router, Source};
+use crate::router::{Pages, Source};
 use crate::upstream::KeyRange;
 
 /// A clone continues from the same place.
@@ -13,6 +16,8 @@ use crate::upstream::KeyRange;
 pub(super) struct Scan {
     scope: Arc<Scope>,
     pages: Pages,
+    /// A client that reads a little now and then must not keep its snapshot for ever.
+    deadline: Instant,
     pub narrowing: Option<Narrowing>,
     /// How many more matches are wanted.
     pub wanted: usize,
@@ -22,7 +27,7 @@ pub(super) struct Scan {
 
 impl Scan {
     pub fn new(
-        router: &Router,
+        reads: &Reads,
         source: &Source,
         scope: Arc<Scope>,
         range: KeyRange,
@@ -32,10 +37,11 @@ impl Scan {
             Source::Mirror(snapshot) => scope.narrowing(snapshot),
             Source::Etcd { .. } => None,
         };
-        let pages = source.pages(router, range, narrowing.map(Narrowing::term));
+        let pages = source.pages(&reads.router, range, narrowing.map(Narrowing::term));
         Self {
             scope,
             pages,
+            deadline: Instant::now() + reads.settings.request_timeout,
             narrowing,
             wanted: limit.unwrap_or(usize::MAX),
             fetched: 0,
@@ -45,6 +51,12 @@ impl Scan {
 
     /// An empty page is the end.
     pub async fn next(&mut self) -> Result<Vec<Arc<Entry>>, ReadError> {
+        if Instant::now() > self.deadline {
+            metrics::LIMITED
+                .with_label_values(&["request-timeout"])
+                .inc();
+            return Err(ReadError::TooSlow);
+        }
         let mut matches = Vec::new();
         while matches.is_empty() && self.wanted > 0 {
             let at_most = if self.scope.selection.is_empty() {

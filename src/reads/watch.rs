@@ -96,13 +96,7 @@ impl Reads {
                     .router
                     .open(Query::new(want(at), Shape::Scan), trace)
                     .await?;
-                let scan = Scan::new(
-                    &self.router,
-                    &source,
-                    scope.clone(),
-                    scope.range.clone(),
-                    None,
-                );
+                let scan = Scan::new(self, &source, scope.clone(), scope.range.clone(), None);
                 scan.check_covered(&source, &scope.range)?;
                 let end_bookmark = options.end_bookmark.then(|| source.revision());
                 (
@@ -127,7 +121,7 @@ impl Reads {
                     range: KeyRange::single(key),
                     term: None,
                 },
-                state.revision(),
+                after.max(state.revision()),
             )
         });
         Ok(Running::new(

@@ -1,20 +1,13 @@
 //! The changes after a revision: from the mirror's history, and from etcd for what lies before it.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use tokio::sync::OwnedSemaphorePermit;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
+use super::tail::Tail;
 use super::{Error, REVISION_WAIT, Reason, Route, Router, Trace};
-use crate::metrics;
-use crate::mirror::{Batch, Change, Filter, Mirror, Phase, State, Subscription};
-use crate::upstream::{self, Event, Revision, Watch};
-
-/// How long etcd may be quiet before it is asked how far a watch has come.
-const CATCH_UP_PROGRESS: Duration = Duration::from_millis(25);
-const FORWARDED_PROGRESS: Duration = Duration::from_secs(5);
-const RETRY: Duration = Duration::from_millis(500);
+use crate::mirror::{Batch, Filter, Phase, State, Subscription};
+use crate::upstream::{self, Revision};
 
 pub struct Feed {
     router: Arc<Router>,
@@ -28,14 +21,7 @@ pub struct Feed {
 enum Link {
     None,
     Mirror(Subscription),
-    Etcd(Box<Tail>),
-}
-
-/// A watch on etcd. It has a connection of its own, because a slow client leaves it unread.
-struct Tail {
-    watch: Watch,
-    /// `None` while the mirror has overflowed: then there is no end to wait for.
-    permit: Option<OwnedSemaphorePermit>,
+    Etcd(Tail),
 }
 
 impl Router {
@@ -43,6 +29,10 @@ impl Router {
     pub fn admit_watch(&self, trace: &mut Trace) -> Result<Arc<State>, Error> {
         let state = self.mirror.state();
         let reason = match state.phase() {
+            Phase::Overflowed if self.forwarded_watches.available_permits() == 0 => {
+                trace.route = Some(Route::Refuse(Reason::Overflowed));
+                return Err(Error::Busy("watches"));
+            }
             Phase::Ready | Phase::Overflowed => return Ok(state),
             Phase::Starting => Reason::NotReady,
             Phase::Quarantined => Reason::Quarantined,
@@ -110,38 +100,49 @@ impl Router {
 impl Feed {
     /// Waits for matching changes. Safe to cancel.
     pub async fn next(&mut self) -> Result<Batch, Error> {
+        self.advance(None).await
+    }
+
+    /// As [`next`](Self::next), but it also returns, with no changes, on reaching `end`.
+    pub async fn next_until(&mut self, end: Revision) -> Result<Batch, Error> {
+        self.advance(Some(end)).await
+    }
+
+    async fn advance(&mut self, end: Option<Revision>) -> Result<Batch, Error> {
         loop {
-            self.join();
             let batch = match &mut self.link {
                 Link::Mirror(subscription) => {
-                    let batch = subscription.next().await.ok();
+                    let batch = match end {
+                        None => subscription.next().await,
+                        Some(end) => {
+                            Box::pin(self.router.mirror.reach(end)).await;
+                            tokio::task::yield_now().await;
+                            subscription.poll()
+                        }
+                    };
                     self.cursor = subscription.cursor();
-                    batch
+                    batch.ok()
                 }
-                Link::Etcd(tail) => match tail
-                    .next(&self.router.mirror, &self.filter, self.cursor)
-                    .await
-                {
-                    Ok(batch) => Some(batch),
-                    Err(upstream::Error::Compacted) => return Err(self.expired()),
-                    Err(error) => {
-                        self.link = Link::None;
-                        pause(&error).await;
-                        continue;
+                Link::Etcd(tail) => match tail.next().await.transpose() {
+                    Err(Error::Upstream(upstream::Error::Compacted)) => return Err(self.expired()),
+                    _ if self.router.mirror.state().lineage() != self.lineage => {
+                        return Err(Error::Disowned);
                     }
+                    batch => batch?,
                 },
                 Link::None => {
-                    self.connect().await?;
+                    Box::pin(self.connect()).await?;
                     continue;
                 }
             };
-            match batch {
-                Some(batch) if batch.changes.is_empty() => self.cursor = batch.revision,
-                Some(batch) => {
-                    self.cursor = batch.revision;
-                    return Ok(batch);
-                }
-                None => self.link = Link::None,
+            let Some(batch) = batch else {
+                self.link = Link::None;
+                continue;
+            };
+            self.cursor = batch.revision;
+            self.join();
+            if !batch.changes.is_empty() || end.is_some_and(|end| batch.revision >= end) {
+                return Ok(batch);
             }
         }
     }
@@ -172,36 +173,19 @@ impl Feed {
         }
     }
 
-    /// Opens a watch on etcd, unless the mirror has meanwhile become able to serve the cursor.
+    /// Links to the mirror if it can serve the cursor, and else to etcd.
     async fn connect(&mut self) -> Result<(), Error> {
-        let router = self.router.clone();
-        let state = router
-            .mirror
-            .until(|state| matches!(state.phase(), Phase::Ready | Phase::Overflowed))
-            .await;
-        if state.lineage() != self.lineage {
+        let settled = |state: &State| matches!(state.phase(), Phase::Ready | Phase::Overflowed);
+        if self.router.mirror.until(settled).await.lineage() != self.lineage {
             return Err(Error::Disowned);
         }
-        let (ready, oldest) = (state.phase() == Phase::Ready, state.oldest());
-        drop(state);
-        let permit = match ready {
-            true if self.cursor >= oldest => return Ok(()),
-            true => router.catch_ups.clone().acquire_owned().await.ok(),
-            false => None,
-        };
-        let opened = match router.upstream.dedicated().await {
-            Ok((_, header)) if header.revision < self.cursor => return Err(Error::Disowned),
-            Ok((connection, _)) => {
-                Watch::open(&connection, self.filter.range.clone(), self.cursor, true).await
-            }
-            Err(error) => Err(error),
-        };
-        match opened {
-            Ok(watch) => {
-                metrics::CATCH_UPS.inc();
-                self.link = Link::Etcd(Box::new(Tail { watch, permit }));
-            }
-            Err(error) => pause(&error).await,
+        self.join();
+        if matches!(self.link, Link::None) {
+            self.link = Link::Etcd(Tail::start(
+                self.router.clone(),
+                self.filter.clone(),
+                self.cursor,
+            ));
         }
         Ok(())
     }
@@ -212,63 +196,4 @@ impl Feed {
             oldest: self.router.mirror.state().oldest(),
         }
     }
-}
-
-/// An error would send the client back to list, which is the last thing an ailing etcd needs.
-async fn pause(error: &upstream::Error) {
-    tracing::debug!(%error, "a watch cannot catch up from etcd; retrying");
-    sleep(RETRY.mul_f64(1.0 + fastrand::f64())).await;
-}
-
-impl Tail {
-    /// The next batch, which may be empty.
-    async fn next(
-        &mut self,
-        mirror: &Mirror,
-        filter: &Filter,
-        cursor: Revision,
-    ) -> Result<Batch, upstream::Error> {
-        let quiet = if self.permit.is_some() {
-            CATCH_UP_PROGRESS
-        } else {
-            FORWARDED_PROGRESS
-        };
-        let update = match timeout(quiet, self.watch.next()).await {
-            Ok(update) => update?,
-            Err(_) => self.watch.request_progress().await.map(|()| None)?,
-        };
-        let Some(update) = update else {
-            return Ok(Batch {
-                changes: Vec::new(),
-                revision: cursor,
-            });
-        };
-        let mut changes: Vec<_> = update
-            .events
-            .into_iter()
-            .map(|event| change(mirror, event))
-            .collect::<Result<_, _>>()?;
-        changes.retain(|change| filter.matches(change));
-        Ok(Batch {
-            changes,
-            revision: update.revision,
-        })
-    }
-}
-
-/// etcd leaves out a previous value that it has compacted, and an event is no use without it.
-fn change(mirror: &Mirror, event: Event) -> Result<Change, upstream::Error> {
-    let is_create = event
-        .value
-        .as_ref()
-        .is_some_and(|kv| kv.create_revision == kv.mod_revision);
-    if event.previous.is_none() && !is_create {
-        return Err(upstream::Error::Compacted);
-    }
-    Ok(Change {
-        key: event.key,
-        revision: event.revision,
-        current: event.value.map(|kv| mirror.describe(kv)),
-        previous: event.previous.map(|kv| mirror.describe(kv)),
-    })
 }

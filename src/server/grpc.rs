@@ -18,7 +18,7 @@ pub(super) use self::convert::status;
 use self::service::Service;
 use super::Health;
 use super::connection::Face;
-use crate::access::{Access, Peer};
+use crate::access::Access;
 use crate::proto::v1::watch_cache_server::{SERVICE_NAME, WatchCacheServer};
 use crate::reads::Reads;
 
@@ -54,26 +54,22 @@ impl Api {
         .add_service(reflection().build_v1alpha()?)
         .prepare();
         Ok(tower::service_fn(move |request: Request<Incoming>| {
-            let (routes, admitted) = (routes.clone(), admit(&access, &request));
+            let (head, body) = request.into_parts();
+            let is_health = head.uri.path().starts_with("/grpc.health.v1.Health/");
+            let admitted = if is_health {
+                Ok(())
+            } else {
+                access.admit(&head)
+            };
+            let routes = routes.clone();
             async move {
                 match admitted {
-                    Ok(()) => routes.oneshot(request).await,
+                    Ok(()) => routes.oneshot(Request::from_parts(head, body)).await,
                     Err(refusal) => Ok::<_, Infallible>(status(refusal).into_http()),
                 }
             }
         }))
     }
-}
-
-fn admit<B>(access: &Access, request: &Request<B>) -> Result<(), crate::api::status::Status> {
-    if request.uri().path().starts_with("/grpc.health.v1.Health/") {
-        return Ok(());
-    }
-    let host = request
-        .uri()
-        .authority()
-        .map(|authority| authority.as_str());
-    access.admit(request.extensions().get().unwrap_or(&Peer::default()), host)
 }
 
 /// The standard health service says what `/readyz` says.

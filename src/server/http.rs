@@ -9,7 +9,6 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Instant;
 
-use http::header::HOST;
 use http::request::Parts;
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
@@ -19,7 +18,7 @@ pub(super) use self::reply::refusal;
 use self::reply::{Response, Style};
 use super::connection::Face;
 use super::{Health, observe};
-use crate::access::{Access, Peer};
+use crate::access::Access;
 use crate::api::path;
 use crate::api::status::Status;
 use crate::checker::Checker;
@@ -82,15 +81,7 @@ impl Api {
 
     async fn answer(&self, exchange: &mut Exchange) -> Result<Response, ReadError> {
         let request = &exchange.request;
-        let host = request.uri.authority().map(|authority| authority.as_str());
-        let host = host.or_else(|| {
-            request
-                .headers
-                .get(HOST)
-                .map(|host| host.to_str().unwrap_or_default())
-        });
-        self.access
-            .admit(request.extensions.get().unwrap_or(&Peer::default()), host)?;
+        self.access.admit(request)?;
         if let Some(path) = path::parse(request.uri.path())? {
             return self.resource(exchange, path).await;
         }

@@ -101,6 +101,10 @@ impl Connection {
         })))
     }
 
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub fn endpoint(&self) -> &Endpoint {
         &self.0.endpoint
     }

@@ -29,7 +29,7 @@ pub struct Watch {
     reliable_progress: bool,
     /// Everything up to here has been returned.
     revision: Revision,
-    /// Events of a reply whose last fragment has not come yet.
+    /// Events of a revision that the next fragment may continue.
     fragments: Vec<PbEvent>,
 }
 
@@ -94,13 +94,19 @@ impl Watch {
             return Err(Error::WatchEnded(reply.cancel_reason));
         }
         self.fragments.extend(reply.events);
-        if reply.created || reply.fragment {
+        let revision_of = |event: &PbEvent| event.kv.as_ref().map(|kv| kv.mod_revision);
+        let open = self
+            .fragments
+            .last()
+            .and_then(revision_of)
+            .filter(|_| reply.fragment);
+        let whole = self
+            .fragments
+            .partition_point(|event| open.is_none() || revision_of(event) < open);
+        if reply.created || (reply.fragment && whole == 0) {
             return Ok(None);
         }
-        let mut events: Vec<Event> = std::mem::take(&mut self.fragments)
-            .into_iter()
-            .filter_map(event)
-            .collect();
+        let mut events: Vec<Event> = self.fragments.drain(..whole).filter_map(event).collect();
         // The header of a batch of events is etcd's current revision, not the batch's last.
         let revision = match events.last() {
             Some(last) => last.revision,

@@ -159,6 +159,9 @@ pub struct Limits {
     /// Lists in progress that etcd answers
     #[arg(long, value_name = "N", value_parser = count, default_value = "16")]
     pub max_forwarded_lists: usize,
+    /// Watches that etcd answers while the mirror is past its ceiling
+    #[arg(long, value_name = "N", value_parser = count, default_value = "500")]
+    pub max_forwarded_watches: usize,
     /// Watches that catch up from etcd at once; the rest wait their turn
     #[arg(long, value_name = "N", value_parser = count, default_value = "64")]
     pub max_catch_ups: usize,
@@ -171,4 +174,7 @@ pub struct Limits {
     /// How long a client may leave a reply unread before it is dropped
     #[arg(long, value_name = "DURATION", value_parser = period, default_value = "1m")]
     pub stall_timeout: Duration,
+    /// How long a client may take over a list, or over a watch's initial events
+    #[arg(long, value_name = "DURATION", value_parser = period, default_value = "10m")]
+    pub request_timeout: Duration,
 }

@@ -48,6 +48,7 @@ impl Parts {
                 resilient_initialization: is_on(Gate::ResilientWatchCacheInitialization),
             },
             max_forwarded_lists: limits.max_forwarded_lists,
+            max_forwarded_watches: limits.max_forwarded_watches,
             max_catch_ups: limits.max_catch_ups,
         };
         let router = Router::new(mirror.clone(), upstream, settings);
@@ -58,6 +59,7 @@ impl Parts {
             max_watchers: limits.max_watchers,
             max_selector_length: limits.max_selector_length,
             cache_bytes: limits.render_cache_size,
+            request_timeout: limits.request_timeout,
             bookmark_period: behaviour.bookmark_period,
         };
         let reads = Reads::new(router.clone(), catalog.clone(), settings, draining);

@@ -6,7 +6,6 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
-use super::verify::Witnesses;
 use super::{Cause, Step};
 use crate::metrics;
 use crate::mirror::writer::Writer;
@@ -20,15 +19,11 @@ const HEARTBEAT: Duration = Duration::from_secs(1);
 const SILENCE_LIMIT: Duration = Duration::from_secs(10);
 
 /// Returns when the mirror must be listed again, or the connection fails.
-pub async fn run(
-    connection: &Connection,
-    writer: &mut Writer,
-    witnesses: &mut Witnesses,
-) -> Result<Step, Error> {
+pub async fn run(connection: &Connection, writer: &mut Writer) -> Result<Step, Error> {
     let mirror = writer.mirror.clone();
     let heard = Mutex::new(Instant::now());
     tokio::select! {
-        step = apply_events(connection, writer, witnesses, &heard) => step,
+        step = apply_events(connection, writer, &heard) => step,
         Err(error) = answer_probes(connection, &mirror) => Err(error),
         Err(error) = heartbeat(&mirror, &heard) => Err(error),
     }
@@ -37,7 +32,6 @@ pub async fn run(
 async fn apply_events(
     connection: &Connection,
     writer: &mut Writer,
-    witnesses: &mut Witnesses,
     heard: &Mutex<Instant>,
 ) -> Result<Step, Error> {
     let mirror = writer.mirror.clone();
@@ -71,9 +65,6 @@ async fn apply_events(
                     Err(Error::Compacted) => return Ok(Step::List(Cause::Compaction)),
                     Err(error) => return Err(error),
                 };
-                for event in update.events.iter().filter(|event| mirror.settings.holds(&event.key)) {
-                    witnesses.note(&event.key);
-                }
                 writer.apply(update);
                 if mirror.state.load().snapshot.footprint() > mirror.settings.max_bytes {
                     return Ok(Step::Overflow);

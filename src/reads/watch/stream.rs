@@ -35,6 +35,8 @@ pub(super) struct Running {
     feed: Feed,
     /// The changes of the resource's CRD.
     definition: Option<Feed>,
+    /// The revision at which the CRD changed. The watch ends once it has told all before that.
+    redefined: Option<Revision>,
     bookmarks: bool,
     deadline: Instant,
     /// Fires for the next bookmark or the deadline, whichever is first.
@@ -108,6 +110,7 @@ impl Running {
             initial,
             feed,
             definition,
+            redefined: None,
             bookmarks,
             deadline,
             timer,
@@ -146,6 +149,11 @@ impl Running {
             };
             return Ok(Step::More(page.into_iter().map(added).collect()));
         }
+        if let Some(end) = self.redefined {
+            let batch = Box::pin(self.feed.next_until(end)).await?;
+            let ends = batch.revision >= end;
+            return Ok(self.deliver(batch, false, ends));
+        }
         let redefinition = async {
             match &mut self.definition {
                 Some(feed) => Box::pin(feed.next()).await,
@@ -157,11 +165,11 @@ impl Running {
             biased;
             () = &mut self.draining => true,
             () = &mut self.timer => self.timer.deadline() >= self.deadline,
-            changed = redefinition => match changed {
-                Ok(_) if !Box::pin(self.is_redefined()).await => return Ok(Step::More(Vec::new())),
-                Ok(_) => true,
-                Err(error) => return Err(error.into()),
-            },
+            changed = redefinition => {
+                let revision = changed?.revision;
+                self.redefined = Box::pin(self.is_redefined()).await.then_some(revision);
+                return Ok(Step::More(Vec::new()));
+            }
             batch = self.feed.next() => return Ok(self.deliver(batch?, false, false)),
         };
         self.schedule();
