@@ -1,5 +1,12 @@
 //! End-to-end tests against real programs, a module a topic. They share one binary because linking
 //! is slow. `make test` provides the programs; the `support` crate drives them.
 
+mod access;
+mod checker;
+mod cli;
+mod common;
+mod consistency;
 mod differential;
+mod grpc;
 mod harness;
+mod metrics;

@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 use crate::{eventually, eventually_some, within};
 
 /// How many lines of a log a failing test prints.
-const TAIL: usize = 30;
+const TAIL: usize = 12;
 
 /// A running program, with its standard output and error in one log.
 pub struct Process {

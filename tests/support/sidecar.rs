@@ -88,7 +88,12 @@ impl SidecarBuilder {
     /// Starts it without waiting: for one that should refuse to run.
     pub fn spawn(mut self) -> Sidecar {
         for listener in ["http", "grpc"] {
-            if !listeners(&self.command).any(|given| given == listener) {
+            let flag = format!("--{listener}-listen=");
+            if !self
+                .command
+                .get_args()
+                .any(|given| given.to_string_lossy().starts_with(&flag))
+            {
                 self = self.listen(listener);
             }
         }
@@ -104,7 +109,10 @@ impl SidecarBuilder {
 /// The `NAME` of each `--NAME-listen` flag.
 fn listeners(command: &Command) -> impl Iterator<Item = String> {
     command.get_args().filter_map(|flag| {
-        let name = flag.to_str()?.split('=').next()?;
+        let (name, _) = flag
+            .to_str()?
+            .split_once('=')
+            .filter(|(_, address)| *address != "off")?;
         Some(name.strip_prefix("--")?.strip_suffix("-listen")?.to_owned())
     })
 }

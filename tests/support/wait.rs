@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 /// How long anything may take. Only a failing test waits this long, so it suits a loaded machine.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 const POLL: Duration = Duration::from_millis(20);
 
