@@ -122,7 +122,9 @@ class Release:
         self.groups: dict[str, str] = {}
         self.messages: dict[str, Message] = {}
         for name, (repository, ref) in checkouts.items():
-            for path in git(repository, "ls-tree", "-r", "--name-only", ref).split("\n"):
+            for path in git(repository, "ls-tree", "-r", "--name-only", ref).split(
+                "\n"
+            ):
                 match = re.fullmatch(f"({SOURCES[name]})/{FILES}", path)
                 if match and not re.search("_test|generated", path):
                     source = git(repository, "show", f"{ref}:{path}")
@@ -134,7 +136,9 @@ class Release:
     def read(self, package: str, source: str) -> None:
         if group := re.search(r'^const GroupName = "(.*)"', source, re.MULTILINE):
             self.groups[package] = group[1]
-        imported = re.findall(r'^(?:import|\t) ?(?:(\w+) )?"(k8s\.io/\S+)"', source, re.MULTILINE)
+        imported = re.findall(
+            r'^(?:import|\t) ?(?:(\w+) )?"(k8s\.io/\S+)"', source, re.MULTILINE
+        )
         imports = {alias or path.rsplit("/", 1)[1]: path for alias, path in imported}
         lines = iter(re.sub(r"(?ms)^\s*/\*.*?\*/", "", source).split("\n"))
         wrapped = False
@@ -161,7 +165,9 @@ class Release:
         if name in LEAVES:
             return LEAVES[name]
         if name not in self.declarations:
-            sys.exit(f"{scope.package}: {name} is unknown; add it to LEAVES and to the codec")
+            sys.exit(
+                f"{scope.package}: {name} is unknown; add it to LEAVES and to the codec"
+            )
         declaration = self.declarations[name]
         if declaration.expression.startswith("struct") or declaration.wrapped:
             return self.message(name)
@@ -174,10 +180,14 @@ class Release:
         name = f"{self.groups[package]}/{package.rsplit('/', 1)[1]}.{short}".lstrip("/")
         if name in self.messages:
             return name
-        message = self.messages[name] = Message("kind" if is_kind(declaration) else "struct")
+        message = self.messages[name] = Message(
+            "kind" if is_kind(declaration) else "struct"
+        )
         if declaration.wrapped:
             message.form = "list"
-            message.fields = [Field(1, "items", self.resolve(declaration.expression, declaration))]
+            message.fields = [
+                Field(1, "items", self.resolve(declaration.expression, declaration))
+            ]
         for line in declaration.body:
             if not re.match(r"(\w+\.)?TypeMeta\b", line):
                 message.fields.append(self.field(line, declaration))
@@ -197,7 +207,9 @@ class Release:
         # Go flattens an embedded struct that has no JSON name, whatever its options say.
         if not name and not match[1]:
             name, flags = "-", ("inline",)
-        return Field(int(number[1]), name or match[1], self.resolve(match[2], scope), flags)
+        return Field(
+            int(number[1]), name or match[1], self.resolve(match[2], scope), flags
+        )
 
 
 def struct_body(lines: Iterator[str]) -> Iterator[str]:
@@ -244,7 +256,9 @@ def main() -> None:
 
     table: dict[str, Message] = {}
     for minor in minors:
-        release = Release({name: (arguments[name], refs[name][minor]) for name in SOURCES})
+        release = Release(
+            {name: (arguments[name], refs[name][minor]) for name in SOURCES}
+        )
         for name, message in release.messages.items():
             merge(table.setdefault(name, message), message, minor)
 

@@ -2,8 +2,11 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::fmt;
 
-use serde::Deserialize;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 
 use super::error::{DecodeError, Fault};
 use super::schema::{self, Form, Message};
@@ -89,7 +92,7 @@ pub struct Header<'a> {
     pub api_version: Cow<'a, str>,
     #[serde(borrow)]
     pub kind: Cow<'a, str>,
-    #[serde(borrow)]
+    #[serde(borrow, deserialize_with = "object_only")]
     pub metadata: Metadata<'a>,
 }
 
@@ -117,4 +120,22 @@ impl<'a> Header<'a> {
     pub fn parse(text: &'a [u8]) -> Result<Self, Fault> {
         Ok(serde_json::from_slice(text)?)
     }
+}
+
+/// A derived struct would accept an array too.
+fn object_only<'de: 'a, 'a, D: Deserializer<'de>>(source: D) -> Result<Metadata<'a>, D::Error> {
+    struct Object;
+
+    impl<'de> Visitor<'de> for Object {
+        type Value = Metadata<'de>;
+
+        fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+            formatter.write_str("an object as metadata")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<Self::Value, A::Error> {
+            Metadata::deserialize(MapAccessDeserializer::new(members))
+        }
+    }
+    source.deserialize_map(Object)
 }

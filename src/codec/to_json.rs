@@ -99,7 +99,9 @@ impl<'a, 'o> Writer<'a, 'o> {
             };
             let bit = 1_u64 << index;
             if matches!(field.shape, Shape::Value | Shape::Pointer) {
-                let payload = record.of_type(field.wire_type)?;
+                let payload = record
+                    .of_type(field.wire_type)
+                    .map_err(|fault| fault.within(field.name))?;
                 slots[index] = payload;
                 repeated |= present & bit;
                 // Go stores every empty string and zero, and JSON wants few of them.

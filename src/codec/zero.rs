@@ -5,7 +5,16 @@ use serde_json::{Value, json};
 use crate::api::resource::Resource;
 
 /// kube-apiserver converts the zero value of its internal type, which sets some optional fields.
-const CONVERTED: &[(&str, &str)] = &[];
+const CONVERTED: [(&str, &str); 4] = [
+    (
+        "DaemonSet",
+        r#"{"metadata":{"annotations":{"deprecated.daemonset.template.generation":"0"}}}"#,
+    ),
+    ("Deployment", NO_REPLICAS),
+    ("ReplicaSet", NO_REPLICAS),
+    ("StatefulSet", NO_REPLICAS),
+];
+const NO_REPLICAS: &str = r#"{"spec":{"replicas":0}}"#;
 
 /// A bookmark's fields, apart from those that Go writes for any empty object.
 pub fn bookmark(resource: &Resource, resource_version: i64, initial_events_end: bool) -> Value {
