@@ -1,0 +1,6 @@
+//! What has gone wrong in other caches of etcd, done on purpose to this one.
+
+mod failover;
+mod links;
+mod restores;
+mod values;
