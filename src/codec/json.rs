@@ -4,6 +4,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::error::Fault;
+use super::wire;
 
 /// The bytes that a string cannot be relied on to carry as they are.
 const SPECIAL: [bool; 256] = {
@@ -142,7 +143,23 @@ pub fn write_value(value: &Value, out: &mut Vec<u8>) {
 /// Checks that [`write_raw`] accepts `text`.
 pub fn check_raw(text: &[u8]) -> Result<(), Fault> {
     if !is_field_set(text) {
-        serde_json::from_slice::<IgnoredAny>(text)?;
+        check_any(text)?;
+    }
+    Ok(())
+}
+
+/// serde_json skips text of any depth, but indenting it would take quadratic room.
+fn check_any(text: &[u8]) -> Result<(), Fault> {
+    serde_json::from_slice::<IgnoredAny>(text)?;
+    let (mut bytes, mut in_string, mut depth) = (text.iter(), false, 0);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' => _ = bytes.next(),
+            b'{' | b'[' if !in_string => depth = wire::descend(depth)?,
+            b'}' | b']' if !in_string => depth -= 1,
+            _ => {}
+        }
     }
     Ok(())
 }
@@ -153,7 +170,7 @@ pub fn write_raw(text: &[u8], out: &mut Vec<u8>) -> Result<(), Fault> {
         out.extend_from_slice(text);
         return Ok(());
     }
-    serde_json::from_slice::<IgnoredAny>(text)?;
+    check_any(text)?;
     let (mut rest, mut in_string) = (text, false);
     while let [byte, ..] = *rest {
         let len = match byte {
@@ -178,7 +195,7 @@ fn is_field_set(mut text: &[u8]) -> bool {
     loop {
         // Here an object starts.
         text = match text {
-            [b'{', b'"', key @ ..] => {
+            [b'{', b'"', key @ ..] if depth + 1 < wire::MAX_DEPTH => {
                 depth += 1;
                 key
             }

@@ -30,7 +30,7 @@ async fn a_bad_value_fails_the_reads_that_cover_it_and_no_others() {
         (b"bad", b"", "empty"),
         (b"bad", b"k8s:enc:aescbc:v1:key:\x00\x01", "encrypted"),
         (b"bad", &Object::pod("b", "bad").value(), "Pod"),
-        (b"bad", nested.as_bytes(), "/b/bad"),
+        (b"bad", nested.as_bytes(), "levels deep"),
         (b"bad\xff\n", &whole, r"/b/bad\\xff\\n"),
     ];
     for (name, value, cause) in cases {
