@@ -1,5 +1,5 @@
 # Each target fetches the programs that it needs into a cache folder: see scripts/tools.
-# ARGS goes to the tests or the benchmark: `make test ARGS=relay`, `make bench ARGS='--pods 2000 list'`.
+# ARGS goes to the tests or the benchmark: `make test ARGS=relay`, `make bench ARGS='--pods 2000 compare'`.
 
 BIN := $(shell scripts/tools --bin)
 export PROTOC ?= $(BIN)/protoc

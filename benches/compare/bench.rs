@@ -1,26 +1,30 @@
-//! What every row measures: one etcd full of pods, with both servers in front of it.
+//! What every table measures: one etcd full of pods, with both servers in front of it.
 
-use support::{ApiServer, Etcd, Http, Pki, Sidecar, eventually};
+use std::time::{Duration, Instant};
 
-use crate::pods;
+use support::{ApiServer, Etcd, Http, Pki, Sidecar, SidecarBuilder, eventually};
+
+use crate::pods::Template;
 use crate::usage::Usage;
 
 /// One of the two servers.
 pub struct Server {
     pub http: Http,
     pub usage: Usage,
-    /// Its resident bytes when it first served pods from its cache.
+    /// From its launch until it first served pods from its cache, and its resident bytes then.
+    pub start_up: Duration,
     pub memory_when_ready: u64,
 }
 
 impl Server {
-    async fn ready(http: Http, pid: u32) -> Self {
+    async fn ready(http: Http, pid: u32, launched: Instant) -> Self {
         // Both refuse a selector at resourceVersion 0 until their cache is full.
         let cached = "/api/v1/pods?resourceVersion=0&labelSelector=app=none";
         eventually("the pods are cached", async || http.is_ok(cached).await).await;
         let usage = Usage::of(pid);
         Self {
             http,
+            start_up: launched.elapsed(),
             memory_when_ready: usage.memory(),
             usage,
         }
@@ -29,14 +33,13 @@ impl Server {
 
 pub struct Bench {
     pub pods: u32,
-    /// The size of each pod in etcd.
-    pub pod_bytes: usize,
+    pub template: Template,
     pub apiserver: Server,
-    pub sidecar: Server,
     pub etcd: Etcd,
     /// For writing objects.
     pub api: ApiServer,
-    _running: (Sidecar, Pki),
+    pub version: String,
+    pub pki: Pki,
 }
 
 impl Bench {
@@ -51,27 +54,62 @@ impl Bench {
             .start()
             .await;
         let mut api = ApiServer::on(etcd.url()).start().await;
-        let template = pods::Template::store(&api, &etcd).await;
+        let template = Template::store(&api, &etcd).await;
         // Both servers start on the full etcd, so neither pays for having watched it fill.
         api.process.kill();
         etcd.put_all((0..pods).map(|index| template.copy(index)))
             .await;
 
-        eprintln!("Starting both servers");
-        api.restart().await;
-        let apiserver = Server::ready(api.http(), api.process.pid()).await;
-        let pki = Pki::new();
-        let running = Sidecar::on(etcd.url()).tls(&pki).start().await;
-        let sidecar = Server::ready(running.http(), running.process.pid()).await;
-        let pod_bytes = template.copy(0).1.len();
-        Self {
+        eprintln!("Starting kube-apiserver");
+        let launched = Instant::now();
+        api.process.respawn();
+        let apiserver = Server::ready(api.http(), api.process.pid(), launched).await;
+        let version = apiserver.http.get("/version").await.json()["gitVersion"]
+            .as_str()
+            .expect("a version")
+            .to_owned();
+        let bench = Self {
             pods,
-            pod_bytes,
+            template,
             apiserver,
-            sidecar,
             etcd,
             api,
-            _running: (running, pki),
-        }
+            version,
+            pki: Pki::new(),
+        };
+        bench.settle().await;
+        bench
+    }
+
+    /// Waits until kube-apiserver has all but stopped working, so that it disturbs no measurement.
+    pub async fn settle(&self) {
+        eventually("kube-apiserver is idle", async || {
+            let before = self.apiserver.usage.cpu();
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            self.apiserver.usage.cpu() - before < Duration::from_millis(50)
+        })
+        .await;
+    }
+
+    /// A new sidecar, with default settings but for `flags`. It runs until the first half is dropped.
+    pub async fn sidecar(&self, flags: &[&str]) -> (Sidecar, Server) {
+        self.launch(Sidecar::on(self.etcd.url()).tls(&self.pki), flags)
+            .await
+    }
+
+    /// The same without RBAC, for when kube-apiserver is gone.
+    pub async fn unguarded_sidecar(&self, flags: &[&str]) -> (Sidecar, Server) {
+        self.launch(Sidecar::on(self.etcd.url()).tls(&self.pki), flags)
+            .await
+    }
+
+    async fn launch(&self, builder: SidecarBuilder, flags: &[&str]) -> (Sidecar, Server) {
+        let builder = flags
+            .iter()
+            .fold(builder, |builder, flag| builder.flag(*flag));
+        let launched = Instant::now();
+        let running = builder.start().await;
+        let server = Server::ready(running.http(), running.process.pid(), launched).await;
+        (running, server)
     }
 }

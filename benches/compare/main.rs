@@ -1,27 +1,52 @@
 //! `make bench`: kube-apiserver and watchcache, measured by one client on one etcd in one run.
 
 mod bench;
+mod chart;
+mod client;
+mod data;
+mod growth;
+mod load;
 mod pods;
+mod protocols;
 mod report;
 mod rows;
 mod usage;
 
-use clap::Parser;
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
 
 use crate::bench::Bench;
-use crate::rows::ROWS;
 
-/// Compares watchcache with kube-apiserver, and prints a Markdown table.
+/// Measures watchcache, and prints Markdown tables.
 #[derive(Parser)]
 struct Options {
-    /// Measure only the rows whose names contain one of these, in any case
-    rows: Vec<String>,
-    /// How many pods to store
-    #[arg(long, default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(1..=5_000_000))]
+    /// The tables to measure [default: all]
+    tables: Vec<Table>,
+    /// How many pods to store. The table of growth adds nine times as many
+    #[arg(long, default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(1000..=500_000))]
     pods: u32,
+    /// Where to draw the first table as SVG
+    #[arg(long, value_name = "FILE", default_value = "target/performance.svg")]
+    chart: PathBuf,
     /// `cargo bench` passes this
     #[arg(long = "bench", hide = true)]
     _bench: bool,
+}
+
+/// In the order in which they run: the later ones add to what etcd holds.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Table {
+    /// Beside kube-apiserver
+    Compare,
+    /// HTTP/2, gRPC, indented JSON and gzip
+    Protocols,
+    /// Custom resources and large ConfigMaps
+    Data,
+    /// Many watchers, many lists, and writes at full speed
+    Load,
+    /// Ten times the pods
+    Growth,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -31,37 +56,28 @@ async fn main() -> anyhow::Result<()> {
         cfg!(target_os = "linux"),
         "the benchmark reads /proc, so it needs Linux"
     );
-    let matches =
-        |name: &str, filter: &String| name.to_lowercase().contains(&filter.to_lowercase());
-    let names: Vec<_> = ROWS.iter().map(|row| row.name).collect();
-    for filter in &options.rows {
-        let known = names.iter().any(|name| matches(name, filter));
-        anyhow::ensure!(
-            known,
-            "no row matches {filter:?}; the rows are:\n{}",
-            names.join("\n")
-        );
-    }
-    let chosen =
-        |name| options.rows.is_empty() || options.rows.iter().any(|filter| matches(name, filter));
-
+    rlimit::increase_nofile_limit(u64::MAX)?;
     let run = async {
         let bench = Bench::start(options.pods).await;
-        let mut results = Vec::new();
-        for row in ROWS.iter().filter(|row| chosen(row.name)) {
-            eprintln!("Measuring: {}", row.name);
-            let apiserver = (row.measure)(&bench, &bench.apiserver).await;
-            let sidecar = (row.measure)(&bench, &bench.sidecar).await;
-            results.push((row.name, apiserver, sidecar));
+        let chosen = |table: &&Table| options.tables.is_empty() || options.tables.contains(table);
+        for table in Table::value_variants().iter().filter(chosen) {
+            match table {
+                Table::Compare => {
+                    std::fs::write(&options.chart, chart::draw(&rows::run(&bench).await))?
+                }
+                Table::Protocols => protocols::run(&bench).await,
+                Table::Data => data::run(&bench).await,
+                Table::Load => load::run(&bench).await,
+                Table::Growth => growth::run(&bench).await,
+            }
         }
-        eprintln!("Comparing the two servers' answers");
-        pods::compare(&bench).await;
-        report::print(&bench, &results).await;
+        report::conditions(&bench).await;
+        Ok(())
     };
     // Dropping the run stops the servers and removes their data.
     tokio::select! {
         biased;
         _ = tokio::signal::ctrl_c() => anyhow::bail!("interrupted"),
-        () = run => Ok(()),
+        outcome = run => outcome,
     }
 }

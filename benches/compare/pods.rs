@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use support::{ApiServer, Etcd, PROTOBUF};
 
-use crate::bench::Bench;
+use crate::bench::{Bench, Server};
 
 /// The path that lists them.
 pub const ALL: &str = "/api/v1/pods";
@@ -92,7 +92,7 @@ impl Template {
     }
 }
 
-fn pod() -> Value {
+pub fn pod() -> Value {
     json!({
         "metadata": {
             "name": NAME,
@@ -149,10 +149,10 @@ fn status() -> Value {
 }
 
 /// Fails unless both servers list every pod, and the same ones: as JSON values, and as protobuf bytes.
-pub async fn compare(bench: &Bench) {
+pub async fn compare(bench: &Bench, sidecar: &Server) {
     let lists = async |media| {
         let theirs = bench.apiserver.http.accept(media).get(ALL).await.success();
-        let ours = bench.sidecar.http.accept(media).get(ALL).await.success();
+        let ours = sidecar.http.accept(media).get(ALL).await.success();
         [theirs.body, ours.body]
     };
     let bodies = lists("application/json").await;

@@ -13,6 +13,18 @@ pub enum Figure {
     Bytes(u64),
 }
 
+impl From<Duration> for Figure {
+    fn from(time: Duration) -> Self {
+        Self::Time(time)
+    }
+}
+
+impl From<u64> for Figure {
+    fn from(bytes: u64) -> Self {
+        Self::Bytes(bytes)
+    }
+}
+
 impl Figure {
     fn value(self) -> f64 {
         match self {
@@ -22,36 +34,76 @@ impl Figure {
     }
 }
 
+/// Three significant digits.
 impl fmt::Display for Figure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Time(time) => write!(f, "{time:.2?}"),
-            Self::Bytes(_) => write!(f, "{:.0} MB", self.value() / 1e6),
-        }
+        let units = match self {
+            Self::Time(_) => [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")],
+            Self::Bytes(_) => [(1e9, "GB"), (1e6, "MB"), (1e3, "kB")],
+        };
+        let (size, unit) = units
+            .into_iter()
+            .find(|(size, _)| self.value() >= *size)
+            .unwrap_or(units[2]);
+        let number = self.value() / size;
+        let decimals = usize::from(number < 100.0) + usize::from(number < 10.0);
+        write!(f, "{number:.decimals$} {unit}")
     }
 }
 
-/// Each result is a row's name, kube-apiserver's figure, and watchcache's.
-pub async fn print(bench: &Bench, results: &[(&str, Figure, Figure)]) {
-    let version = bench.apiserver.http.get("/version").await.json();
-    let version = version["gitVersion"]
-        .as_str()
-        .expect("kube-apiserver's version");
-    println!("\n| Work | kube-apiserver {version} | watchcache | Ratio |\n|---|--:|--:|--:|");
-    for (name, apiserver, sidecar) in results {
-        println!(
-            "| {name} | {apiserver} | {sidecar} | {:.1}x |",
-            apiserver.value() / sidecar.value()
-        );
+/// One row: the same thing, measured two ways.
+pub struct Comparison {
+    pub name: String,
+    pub first: Figure,
+    pub second: Figure,
+}
+
+impl Comparison {
+    pub fn new(
+        name: impl Into<String>,
+        first: impl Into<Figure>,
+        second: impl Into<Figure>,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            first: first.into(),
+            second: second.into(),
+        }
     }
 
+    pub fn ratio(&self) -> f64 {
+        self.first.value() / self.second.value()
+    }
+}
+
+/// The last column is the first figure over the second.
+pub fn table([subject, first, second]: [&str; 3], rows: &[Comparison]) {
+    println!("\n| {subject} | {first} | {second} | Ratio |\n|---|--:|--:|--:|");
+    for row in rows {
+        let decimals = if row.ratio() < 2.0 { 2 } else { 1 };
+        println!(
+            "| {} | {} | {} | {:.decimals$}x |",
+            row.name,
+            row.first,
+            row.second,
+            row.ratio()
+        );
+    }
+}
+
+pub fn percentile(mut samples: Vec<Duration>, percent: usize) -> Duration {
+    samples.sort();
+    samples[samples.len() * percent / 100]
+}
+
+pub async fn conditions(bench: &Bench) {
     let etcd = bench.etcd.client().status().await.expect("etcd's status");
     println!(
-        "\n{} pods of {} bytes each in etcd {}. HTTP/1.1 over TLS on loopback; kube-apiserver \
-         checks an administrator's token, and watchcache checks none.",
+        "\n{} pods of {} bytes each; etcd {}; kube-apiserver {}.",
         bench.pods,
-        bench.pod_bytes,
+        bench.template.copy(0).1.len(),
         etcd.version(),
+        bench.version,
     );
     println!(
         "{} cores of {} and {} GiB, shared by etcd, both servers and the client.",

@@ -1,75 +1,127 @@
-//! The table's rows: each is one function, which measures one server.
+//! The main table. Each row is one function, which measures one server.
 
 use std::time::{Duration, Instant};
 
-use futures_util::future::LocalBoxFuture;
+use futures_util::future::{LocalBoxFuture, join_all};
 use serde_json::json;
-use support::{Http, PROTOBUF, within};
+use support::PROTOBUF;
 
 use crate::bench::{Bench, Server};
-use crate::pods;
-use crate::report::Figure;
+use crate::client::{self, LISTS, Watcher, cpu, get, warm_cpu};
+use crate::pods::{self, ALL};
+use crate::report::{self, Comparison, Figure};
+use crate::usage::Usage;
 
-pub struct Row {
-    pub name: &'static str,
-    pub measure: for<'a> fn(&'a Bench, &'a Server) -> LocalBoxFuture<'a, Figure>,
+struct Row {
+    name: &'static str,
+    measure: for<'a> fn(&'a Bench, &'a Server) -> LocalBoxFuture<'a, Figure>,
 }
 
 macro_rules! rows {
     ($($name:literal => $measure:ident,)*) => {
-        &[$(Row { name: $name, measure: |bench, server| Box::pin($measure(bench, server)) }),*]
+        &[$(Row { name: $name, measure: |bench, server| Box::pin(async move { $measure(bench, server).await.into() }) }),*]
     };
 }
 
-/// In the order in which they run.
-pub const ROWS: &[Row] = rows! {
-    "JSON list, repeated: server CPU" => json_list,
-    "Protobuf list: server CPU" => protobuf_list,
-    "Consistent list after a write elsewhere: median latency" => consistent_list,
+/// In the order in which they run. A time is the server's CPU time unless its name says otherwise.
+const ROWS: &[Row] = rows! {
+    "JSON list, first time" => first_json_list,
+    "JSON list, repeated" => json_list,
+    "Protobuf list" => protobuf_list,
+    "Streaming list, JSON" => streaming_list,
+    "List by label, 1 pod in 200" => list_by_label,
+    "List by node, 50 pods" => list_by_node,
+    "Consistent get, 32 connections, with etcd's CPU" => consistent_get,
+    "Consistent list after a write: median latency" => consistent_list,
+    "One event to one of 500 watchers" => event,
+    "Start to first list: wall time" => start_up,
     "Memory when ready" => memory_when_ready,
     "Peak memory over all of the above" => peak_memory,
 };
 
-/// Enough for Go's collector, which runs every few lists, to be paid for at its usual rate.
-const LISTS: u32 = 10;
-const LATENCY_SAMPLES: usize = 51;
+pub const BY_LABEL: &str = "/api/v1/pods?labelSelector=app=app-007";
+pub const BY_NODE: &str = "/api/v1/pods?fieldSelector=spec.nodeName=node-00007";
+pub const SMALL_LISTS: u32 = 200;
 
-async fn json_list(_: &Bench, server: &Server) -> Figure {
-    cpu_of_list(server, "application/json").await
-}
-
-async fn protobuf_list(_: &Bench, server: &Server) -> Figure {
-    cpu_of_list(server, PROTOBUF).await
-}
-
-/// The mean over consistent lists of all pods, after one that is not counted.
-async fn cpu_of_list(server: &Server, media: &str) -> Figure {
-    let http = server.http.accept(media);
-    drain(&http, pods::ALL).await;
-    let before = server.usage.cpu();
-    for _ in 0..LISTS {
-        drain(&http, pods::ALL).await;
+pub async fn run(bench: &Bench) -> Vec<Comparison> {
+    let (_running, sidecar) = bench.sidecar(&[]).await;
+    let mut results = Vec::new();
+    for row in ROWS {
+        eprintln!("Measuring: {}", row.name);
+        let reference = (row.measure)(bench, &bench.apiserver).await;
+        results.push(Comparison::new(
+            row.name,
+            reference,
+            (row.measure)(bench, &sidecar).await,
+        ));
     }
-    Figure::Time((server.usage.cpu() - before) / LISTS)
+    eprintln!("Comparing the two servers' answers");
+    pods::compare(bench, &sidecar).await;
+    report::table(["Work", "kube-apiserver", "watchcache"], &results);
+    results
 }
 
-/// Reads an answer to its end and keeps none of it, so that the client is never the slow side.
-async fn drain(http: &Http, path: &str) {
-    let read = async {
-        let mut response = http.request("GET", path).send().await?.error_for_status()?;
-        while response.chunk().await?.is_some() {}
-        reqwest::Result::Ok(())
+async fn first_json_list(_: &Bench, server: &Server) -> Duration {
+    cpu(server, 1, async || get(&server.http, ALL).await).await
+}
+
+async fn json_list(_: &Bench, server: &Server) -> Duration {
+    cpu(server, LISTS, async || get(&server.http, ALL).await).await
+}
+
+async fn protobuf_list(_: &Bench, server: &Server) -> Duration {
+    let http = server.http.accept(PROTOBUF);
+    warm_cpu(server, LISTS, async || get(&http, ALL).await).await
+}
+
+async fn streaming_list(_: &Bench, server: &Server) -> Duration {
+    cpu(server, LISTS / 2, async || {
+        client::streaming_list(&server.http, ALL).await
+    })
+    .await
+}
+
+async fn list_by_label(_: &Bench, server: &Server) -> Duration {
+    warm_cpu(server, SMALL_LISTS, async || {
+        get(&server.http, BY_LABEL).await
+    })
+    .await
+}
+
+async fn list_by_node(_: &Bench, server: &Server) -> Duration {
+    warm_cpu(server, SMALL_LISTS, async || {
+        get(&server.http, BY_NODE).await
+    })
+    .await
+}
+
+async fn consistent_get(bench: &Bench, server: &Server) -> Duration {
+    const CONNECTIONS: u32 = 32;
+    const EACH: u32 = 400;
+    let reader = async |connection: u32, gets: u32| {
+        for index in (0..gets).map(|i| (connection * EACH + i) % bench.pods) {
+            let (namespace, name) = pods::name(index);
+            get(
+                &server.http,
+                &format!("/api/v1/namespaces/{namespace}/pods/{name}"),
+            )
+            .await;
+        }
     };
-    within(path, read).await.expect("a whole answer");
+    join_all((0..CONNECTIONS).map(|connection| reader(connection, 10))).await;
+    let etcd = Usage::of(bench.etcd.process.pid());
+    let before = server.usage.cpu() + etcd.cpu();
+    join_all((0..CONNECTIONS).map(|connection| reader(connection, EACH))).await;
+    (server.usage.cpu() + etcd.cpu() - before) / (CONNECTIONS * EACH)
 }
 
 /// A write to another resource moves etcd's revision but sends no event for pods, so the server
 /// has to find out that its pods are current. Writes and lists alternate with no pause.
-async fn consistent_list(bench: &Bench, server: &Server) -> Figure {
+async fn consistent_list(bench: &Bench, server: &Server) -> Duration {
     let (namespace, name) = pods::name(0);
     let path = format!("/api/v1/namespaces/{namespace}/pods?fieldSelector=metadata.name={name}");
-    let mut samples: Vec<Duration> = Vec::new();
-    for _ in 0..LATENCY_SAMPLES {
+    let mut samples = Vec::new();
+    for _ in 0..51 {
         let object = json!({"metadata": {"generateName": "elsewhere-"}});
         bench
             .api
@@ -82,14 +134,26 @@ async fn consistent_list(bench: &Bench, server: &Server) -> Figure {
         assert_eq!(reply.names().len(), 1);
         assert!(reply.revision() >= written, "the list is stale: {reply:?}");
     }
-    samples.sort();
-    Figure::Time(samples[samples.len() / 2])
+    report::percentile(samples, 50)
 }
 
-async fn memory_when_ready(_: &Bench, server: &Server) -> Figure {
-    Figure::Bytes(server.memory_when_ready)
+/// Each event is delivered before the next is written, so no server can send two in one write.
+async fn event(bench: &Bench, server: &Server) -> Duration {
+    const WATCHERS: usize = 500;
+    let mut watchers =
+        Watcher::open_all(bench, server, std::iter::repeat_n(String::new(), WATCHERS)).await;
+    let each = async || client::deliver(bench, bench.template.copy(0), &mut watchers).await;
+    warm_cpu(server, 100, each).await / WATCHERS as u32
 }
 
-async fn peak_memory(_: &Bench, server: &Server) -> Figure {
-    Figure::Bytes(server.usage.peak_memory())
+async fn start_up(_: &Bench, server: &Server) -> Duration {
+    server.start_up
+}
+
+async fn memory_when_ready(_: &Bench, server: &Server) -> u64 {
+    server.memory_when_ready
+}
+
+async fn peak_memory(_: &Bench, server: &Server) -> u64 {
+    server.usage.peak_memory()
 }

@@ -34,6 +34,11 @@ impl Usage {
         proc_bytes(&format!("{}/status", self.pid), "VmRSS")
     }
 
+    /// Starts [`peak_memory`](Self::peak_memory) afresh.
+    pub fn reset_peak(&self) {
+        fs::write(format!("/proc/{}/clear_refs", self.pid), "5").expect("reset the peak");
+    }
+
     /// The most that [`memory`](Self::memory) has been.
     pub fn peak_memory(&self) -> u64 {
         proc_bytes(&format!("{}/status", self.pid), "VmHWM")

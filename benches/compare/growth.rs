@@ -1,0 +1,96 @@
+//! What ten times the pods cost watchcache.
+
+use std::time::Duration;
+
+use support::{Sidecar, eventually};
+
+use crate::bench::Bench;
+use crate::client::{cpu, get, warm_cpu};
+use crate::pods::ALL;
+use crate::report::{self, Comparison, Figure};
+use crate::rows::{BY_LABEL, BY_NODE, SMALL_LISTS};
+
+const FACTOR: u32 = 10;
+
+pub async fn run(bench: &Bench) {
+    eprintln!("Measuring: growth");
+    let small = measure(bench).await;
+    // kube-apiserver would need more memory than most machines have, so it stops following etcd.
+    bench.api.process.kill();
+    let many = bench.pods * FACTOR;
+    bench
+        .etcd
+        .put_all((bench.pods..many).map(|index| bench.template.copy(index)))
+        .await;
+    let large = measure(bench).await;
+    let rows: Vec<_> = large
+        .into_iter()
+        .zip(small)
+        .map(|((name, large), (_, small))| Comparison::new(name, large, small))
+        .collect();
+    report::table(
+        [
+            "Work",
+            &format!("{many} pods"),
+            &format!("{} pods", bench.pods),
+        ],
+        &rows,
+    );
+}
+
+async fn measure(bench: &Bench) -> Vec<(&'static str, Figure)> {
+    let (running, server) = bench.unguarded_sidecar(&[]).await;
+    let list = async |path| get(&server.http, path).await;
+    let mut figures = vec![
+        ("Start to first list: wall time", server.start_up.into()),
+        ("Start to first list", server.usage.cpu().into()),
+        ("Memory when ready", server.memory_when_ready.into()),
+        (
+            "List by label, 1 pod in 200",
+            warm_cpu(&server, SMALL_LISTS / 4, async || list(BY_LABEL).await)
+                .await
+                .into(),
+        ),
+        (
+            "List by node, 50 pods",
+            warm_cpu(&server, SMALL_LISTS, async || list(BY_NODE).await)
+                .await
+                .into(),
+        ),
+        (
+            "JSON list, first time",
+            cpu(&server, 1, async || list(ALL).await).await.into(),
+        ),
+        (
+            "JSON list, repeated",
+            cpu(&server, 2, async || list(ALL).await).await.into(),
+        ),
+    ];
+    let protobuf = server.http.accept(support::PROTOBUF);
+    figures.push((
+        "Protobuf list",
+        cpu(&server, 2, async || get(&protobuf, ALL).await)
+            .await
+            .into(),
+    ));
+    drop(running);
+
+    let (running, server) = bench.unguarded_sidecar(&["--check-period=1s"]).await;
+    figures.push((
+        "Digest round",
+        warm_cpu(&server, 1, async || next_round(&running).await)
+            .await
+            .into(),
+    ));
+    figures
+}
+
+async fn next_round(sidecar: &Sidecar) {
+    let rounds = || sidecar.logged("finished a digest round").len();
+    let before = rounds();
+    eventually("a digest round ends", async || {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        rounds() > before
+    })
+    .await;
+}
