@@ -3,12 +3,14 @@
 pub mod accept;
 pub mod builtin;
 pub mod custom;
+pub mod discovery;
 pub mod fields;
 mod go;
 pub mod labels;
 pub mod options;
 pub mod path;
 pub mod resource;
+pub mod shard;
 pub mod status;
 pub mod token;
 mod version;

@@ -5,6 +5,7 @@
 
 mod activity;
 mod index;
+mod inventory;
 mod layout;
 
 use std::sync::Arc;

@@ -15,6 +15,7 @@ mod pretty;
 mod schema;
 mod splice;
 mod stored;
+mod table;
 #[cfg(test)]
 mod tests;
 mod time;
@@ -22,14 +23,17 @@ mod to_json;
 mod to_protobuf;
 mod tree;
 mod validate;
+mod whole;
 mod wire;
+pub mod yaml;
 mod zero;
 
-pub use encoder::{Encoder, Format, ListMeta, error_event, status};
+pub use encoder::{Encoder, ListMeta, error_event, status};
 pub use error::DecodeError;
 pub use object::Object;
 pub use pretty::Pretty;
 
+pub use crate::api::accept::Format;
 use crate::api::resource::Resource;
 use stored::{Header, Stored};
 

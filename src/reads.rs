@@ -18,10 +18,10 @@ pub use self::list::Listing;
 pub use self::render::{RenderCache, Renderer};
 pub use self::scope::Target;
 pub use self::watch::{Event, EventKind, Watching};
+use crate::api::accept::Form;
 use crate::api::options::{At, Params};
 use crate::api::status::Status;
 use crate::catalog::{Catalog, Served};
-use crate::codec::Format;
 use crate::metrics;
 use crate::mirror::Entry;
 use crate::router::{Query, Router, Shape, Trace, Want};
@@ -76,8 +76,8 @@ impl Reads {
         &self.cache
     }
 
-    pub fn renderer(&self, served: &Served, format: Format) -> Renderer {
-        Renderer::new(self.cache.clone(), served, format)
+    pub fn renderer(&self, served: &Served, form: impl Into<Form>) -> Renderer {
+        Renderer::new(self.cache.clone(), served, form.into())
     }
 
     pub async fn get(
@@ -106,7 +106,12 @@ impl Reads {
 
     fn check_selectors(&self, params: &Params) -> Result<(), Status> {
         let limit = self.settings.max_selector_length;
-        if params.label_selector.len().max(params.field_selector.len()) > limit {
+        let selectors = [
+            &params.label_selector,
+            &params.field_selector,
+            &params.shard_selector,
+        ];
+        if selectors.iter().any(|selector| selector.len() > limit) {
             metrics::LIMITED
                 .with_label_values(&["selector-length"])
                 .inc();

@@ -1,5 +1,11 @@
-//! Which encoding a caller wants, from its `Accept` and `User-Agent` headers.
+//! Which encoding and which view a caller wants, from its `Accept` and `User-Agent` headers.
 
+mod form;
+#[cfg(test)]
+mod tests;
+
+pub use self::form::{Form, Format, Include, MetaVersion, View};
+use super::go;
 use super::status::{Details, Status};
 
 const JSON: &str = "application/json";
@@ -11,38 +17,117 @@ const STREAMS: &str =
 /// Ordering clauses is quadratic, and no client sends this many.
 const MOST_CLAUSES: usize = 64;
 
-/// An encoding of replies.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Media {
-    Json,
-    Protobuf,
+/// The media type of aggregated discovery.
+pub const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+const DROPPABLE: &str = "metadata.managedFields";
+
+/// What a request does, which decides the views that it can have.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verb {
+    Get,
+    List,
+    Watch,
 }
 
-impl Media {
+/// The outcome of negotiation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Accepted {
+    pub form: Form,
+    /// The JSON is to be rewritten as YAML.
+    pub yaml: bool,
+}
+
+impl Accepted {
+    pub const JSON: Self = Self {
+        form: Form::plain(Format::Json),
+        yaml: false,
+    };
+
     /// The `Content-Type` of a reply, or of a stream of watch events.
     pub fn content_type(self, watch: bool) -> &'static str {
-        match (self, watch) {
-            (Self::Json, _) => JSON,
-            (Self::Protobuf, false) => PROTOBUF,
-            (Self::Protobuf, true) => "application/vnd.kubernetes.protobuf;stream=watch",
+        match (self.form.format, watch) {
+            _ if self.yaml => YAML,
+            (Format::Json, _) => JSON,
+            (Format::Protobuf, false) => PROTOBUF,
+            (Format::Protobuf, true) => "application/vnd.kubernetes.protobuf;stream=watch",
         }
     }
 }
 
-/// The encoding of a list or a watch. `protobuf` says that the resource has one: it is built in.
-pub fn negotiate(accept: Option<&str>, protobuf: bool, watch: bool) -> Result<Media, Status> {
-    choose(accept, protobuf, watch, &[OFFERED, STREAMS])
-}
-
-/// The encoding of a get, whose refusal offers no streams.
-pub fn negotiate_get(accept: Option<&str>, protobuf: bool) -> Result<Media, Status> {
-    choose(accept, protobuf, false, &[OFFERED])
+/// `built_in` says that the resource's objects have a protobuf form.
+pub fn negotiate(accept: Option<&str>, built_in: bool, verb: Verb) -> Result<Accepted, Status> {
+    let Some(accept) = accept.filter(|accept| !accept.is_empty()) else {
+        return Ok(Accepted::JSON);
+    };
+    let clauses = ordered(accept);
+    // Built-in resources sit behind a router with a cruder check, and a refusal, of its own.
+    if built_in
+        && !clauses
+            .iter()
+            .any(|c| matches!(c.range, "*/*" | JSON | YAML | PROTOBUF))
+    {
+        let offers = match verb {
+            Verb::Get => OFFERED.to_owned(),
+            _ => format!("{OFFERED}, {STREAMS}"),
+        };
+        let message = format!("406: Not Acceptable\n\nAvailable representations: {offers}");
+        return Err(Status::not_acceptable(message).with(Details::default()));
+    }
+    let (clause, accepted) = clauses
+        .iter()
+        .find_map(|clause| Some((clause, clause.accepted(built_in)?)))
+        .ok_or_else(|| refusal(OFFERED))?;
+    if let Some(field) = clause.drop.filter(|&field| field != DROPPABLE) {
+        let field = go::quote(field);
+        return Err(Status::not_acceptable(format!(
+            "cannot drop {field}: only {DROPPABLE} can be dropped"
+        )));
+    }
+    let fault = match (verb, clause.kind) {
+        (Verb::Watch, _) if accepted.yaml => return Err(refusal(STREAMS)),
+        (Verb::List, Some(kind @ "PartialObjectMetadata")) => {
+            format!("{kind}, but the requested object is a list")
+        }
+        (Verb::Get | Verb::Watch, Some(kind @ "PartialObjectMetadataList")) => {
+            format!("{kind}, but the requested object is not a list")
+        }
+        _ => return Ok(accepted),
+    };
+    Err(Status::not_acceptable(format!("you requested {fault}")))
 }
 
 /// The encoding of an error. With `None`, kube-apiserver writes indented JSON.
-pub fn negotiate_for_errors(accept: Option<&str>) -> Option<Media> {
-    let asked = |protobuf| choose(accept, protobuf, false, &[]).ok();
-    asked(true).or_else(|| asked(false))
+pub fn negotiate_for_errors(accept: Option<&str>) -> Option<Accepted> {
+    let Some(accept) = accept.filter(|accept| !accept.is_empty()) else {
+        return Some(Accepted::JSON);
+    };
+    let clauses = ordered(accept);
+    let mut plain = clauses.iter().filter(|clause| clause.kind.is_none());
+    plain.find_map(|clause| clause.accepted(true))
+}
+
+/// Whether `/api` or `/apis` is wanted as an APIGroupDiscoveryList.
+pub fn wants_aggregated(accept: Option<&str>) -> Result<bool, Status> {
+    let clauses = ordered(accept.filter(|accept| !accept.is_empty()).unwrap_or(JSON));
+    let choice =
+        clauses
+            .iter()
+            .find_map(|clause| match (clause.kind, clause.group, clause.version) {
+                (Some("APIGroupDiscoveryList"), Some("apidiscovery.k8s.io"), Some("v2"))
+                    if clause.range == JSON =>
+                {
+                    Some(true)
+                }
+                (None, ..) => clause.accepted(true).map(|_| false),
+                _ => None,
+            });
+    choice.ok_or_else(|| refusal(OFFERED))
+}
+
+fn refusal(offers: &str) -> Status {
+    Status::not_acceptable(format!(
+        "only the following media types are accepted: {offers}"
+    ))
 }
 
 /// Whether to indent JSON: when asked to, or else for the programs that people read it with.
@@ -55,48 +140,17 @@ pub fn wants_pretty(pretty: Option<bool>, user_agent: Option<&str>) -> bool {
     })
 }
 
-fn choose(
-    accept: Option<&str>,
-    built_in: bool,
-    watch: bool,
-    offers: &[&str],
-) -> Result<Media, Status> {
-    let Some(accept) = accept.filter(|accept| !accept.is_empty()) else {
-        return Ok(Media::Json);
-    };
-    let clauses = ordered(accept);
-    // Built-in resources sit behind a router with a cruder check, and a refusal, of its own.
-    if built_in
-        && !clauses
-            .iter()
-            .any(|c| matches!(c.range, "*/*" | JSON | YAML | PROTOBUF))
-    {
-        let offers = offers.join(", ");
-        let message = format!("406: Not Acceptable\n\nAvailable representations: {offers}");
-        return Err(Status::not_acceptable(message).with(Details::default()));
-    }
-    let refusal = |offers| {
-        Status::not_acceptable(format!(
-            "only the following media types are accepted: {offers}"
-        ))
-    };
-    let usable = clauses.iter().filter(|clause| clause.plain);
-    let chosen = usable.clone().find_map(|clause| match clause.range {
-        JSON | "application/*" | "*/*" | "*" => Some(Media::Json),
-        PROTOBUF if built_in => Some(Media::Protobuf),
-        _ => None,
-    });
-    chosen.ok_or_else(|| {
-        let streams_yaml = watch && usable.clone().any(|clause| clause.range == YAML);
-        refusal(if streams_yaml { STREAMS } else { OFFERED })
-    })
-}
-
+#[derive(Default)]
 struct Clause<'a> {
     range: &'a str,
     quality: f32,
-    /// It asks for the objects themselves: not for a Table, say, or for an unknown kind of stream.
-    plain: bool,
+    /// What the objects are to be converted to.
+    kind: Option<&'a str>,
+    group: Option<&'a str>,
+    version: Option<&'a str>,
+    drop: Option<&'a str>,
+    /// It asks for an unknown kind of stream, or version of the server.
+    unusable: bool,
 }
 
 impl<'a> Clause<'a> {
@@ -106,17 +160,58 @@ impl<'a> Clause<'a> {
         let mut clause = Self {
             range,
             quality: 1.0,
-            plain: true,
+            ..Self::default()
         };
-        for (name, value) in parts.filter_map(|part| part.split_once('=')) {
-            match (name.trim(), value.trim()) {
-                ("q", quality) => clause.quality = quality.parse().unwrap_or(0.0),
-                ("stream", "" | "watch") | ("sv", "") => {}
-                ("as" | "g" | "v" | "stream" | "sv", _) => clause.plain = false,
+        for part in parts {
+            match part
+                .split_once('=')
+                .map(|(name, value)| (name.trim(), value.trim()))
+            {
+                Some(("q", quality)) => clause.quality = quality.parse().unwrap_or(0.0),
+                Some(("stream", "" | "watch") | ("sv", "")) => {}
+                Some(("stream" | "sv", _)) => clause.unusable = true,
+                Some(("as", kind)) => clause.kind = Some(kind),
+                Some(("g", group)) => clause.group = Some(group),
+                Some(("v", version)) => clause.version = Some(version),
+                Some(("drop", field)) => clause.drop = Some(field),
+                None if part.trim() == "drop" => clause.drop = Some(""),
                 _ => {}
             }
         }
         clause
+    }
+
+    fn accepted(&self, built_in: bool) -> Option<Accepted> {
+        let format = match self.range {
+            _ if self.unusable => return None,
+            JSON | YAML | "application/*" | "*/*" | "*" => Format::Json,
+            PROTOBUF => Format::Protobuf,
+            _ => return None,
+        };
+        let is_json = format == Format::Json;
+        let meta = match (self.group, self.version) {
+            (Some("meta.k8s.io"), Some("v1")) => Some(MetaVersion::V1),
+            (Some("meta.k8s.io"), Some("v1beta1")) if is_json => Some(MetaVersion::V1Beta1),
+            (None, None) => None,
+            _ => return None,
+        };
+        let view = match (self.kind, meta) {
+            (None, None) if built_in || is_json => View::Objects,
+            (Some("Table"), Some(meta)) if is_json => View::Table(meta, Include::Metadata),
+            (Some("PartialObjectMetadata" | "PartialObjectMetadataList"), Some(meta)) => {
+                View::Metadata(meta)
+            }
+            _ => return None,
+        };
+        let form = Form {
+            format,
+            view,
+            managed_fields: self.drop.is_none(),
+        };
+        Some(Accepted {
+            form,
+            yaml: self.range == YAML,
+        })
     }
 
     /// In kube-apiserver a narrower range overtakes a wildcard, whatever their qualities.
@@ -138,83 +233,4 @@ fn ordered(accept: &str) -> Vec<Clause<'_>> {
         clauses.insert(clauses.len() - overtaken, clause);
     }
     clauses
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::api::seeded;
-
-    #[test]
-    fn the_best_usable_clause_wins() {
-        const TABLE: &str = "application/json;as=Table;v=v1;g=meta.k8s.io";
-        let (json, protobuf) = (Some(Media::Json), Some(Media::Protobuf));
-        for (accept, built_in, custom) in [
-            ("", json, json),
-            ("text/html, */*;q=0.8", json, json),
-            (&format!("{TABLE},{JSON}"), json, json),
-            (&format!("{PROTOBUF}, {JSON}"), protobuf, json),
-            (&format!("{PROTOBUF};q=0.5, {JSON}"), json, json),
-            (&format!("*/*, {PROTOBUF};q=0.5"), protobuf, json),
-            (&format!("{PROTOBUF};stream=watch"), protobuf, None),
-            ("application/*", None, json),
-            ("application/json;stream=x", None, None),
-            ("text/html", None, None),
-            (TABLE, None, None),
-        ] {
-            assert_eq!(
-                negotiate(Some(accept), true, false).ok(),
-                built_in,
-                "{accept}"
-            );
-            assert_eq!(
-                negotiate(Some(accept), false, false).ok(),
-                custom,
-                "{accept}"
-            );
-        }
-    }
-
-    #[test]
-    fn a_refusal_offers_what_the_verb_has() {
-        assert!(
-            negotiate(Some("text/html"), true, false)
-                .unwrap_err()
-                .message
-                .ends_with(STREAMS)
-        );
-        assert!(
-            negotiate_get(Some("text/html"), true)
-                .unwrap_err()
-                .message
-                .ends_with(OFFERED)
-        );
-        assert!(
-            negotiate(Some(YAML), true, true)
-                .unwrap_err()
-                .message
-                .ends_with(STREAMS)
-        );
-    }
-
-    #[test]
-    fn the_parameter_outweighs_the_user_agent() {
-        assert!(wants_pretty(None, Some("curl/8.5.0")) && wants_pretty(Some(true), None));
-        assert!(
-            !wants_pretty(Some(false), Some("curl/8.5.0")) && !wants_pretty(None, Some("kubectl"))
-        );
-    }
-
-    proptest! {
-        #![proptest_config(seeded())]
-
-        #[test]
-        fn a_custom_resource_is_never_protobuf(
-            accept in r"(application/json|application/vnd\.kubernetes\.protobuf|\*/\*|;q=(NaN|0\.5|)|[,;=é ]){0,8}"
-        ) {
-            prop_assert_ne!(negotiate(Some(&accept), false, true), Ok(Media::Protobuf));
-        }
-    }
 }

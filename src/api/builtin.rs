@@ -115,6 +115,7 @@ impl Row {
             deprecation: None,
             fields,
             needs_conversion: None,
+            release: Some(minor),
             custom: None,
         };
         if let Some(deprecation) = version.deprecation.as_ref().filter(|d| d.since <= minor) {

@@ -89,6 +89,7 @@ fn resource(crd: &Definition, version: &Version) -> Resource {
         deprecation: version.deprecated.then(|| warning(crd, version)),
         fields,
         needs_conversion: needs_conversion(crd, version),
+        release: None,
         custom: Some(Arc::new(CustomSchema {
             served: version.name.clone(),
             schemas: spec.versions.iter().filter_map(schema).collect(),

@@ -9,6 +9,7 @@ use super::fields::{BoundFields, FieldSelector};
 use super::go;
 use super::labels::LabelSelector;
 use super::resource::Resource;
+use super::shard::Shard;
 use super::status::Status;
 use super::token::Token;
 
@@ -25,6 +26,7 @@ pub struct Params {
     pub continue_token: String,
     pub label_selector: String,
     pub field_selector: String,
+    pub shard_selector: String,
     pub timeout_seconds: Option<i64>,
     pub allow_watch_bookmarks: bool,
     pub send_initial_events: Option<bool>,
@@ -47,6 +49,7 @@ pub enum At {
 pub struct Selection {
     pub labels: LabelSelector,
     pub fields: BoundFields,
+    pub shard: Option<Shard>,
 }
 
 /// A valid list.
@@ -91,7 +94,7 @@ pub struct WatchOptions {
 impl Selection {
     /// Whether it selects everything.
     pub fn is_empty(&self) -> bool {
-        self.labels.is_empty() && self.fields.is_empty()
+        self.labels.is_empty() && self.fields.is_empty() && self.shard.is_none()
     }
 }
 
@@ -225,6 +228,11 @@ impl Params {
             let message = "fieldSelector metadata.name doesn't match requested name";
             return Err(Status::bad_request(message));
         }
-        Ok(Selection { labels, fields })
+        let shard = Shard::parse(&self.shard_selector)?;
+        Ok(Selection {
+            labels,
+            fields,
+            shard,
+        })
     }
 }

@@ -27,6 +27,8 @@ pub struct Resource {
     pub fields: Vec<SelectableField>,
     /// Why stored objects cannot be served in this version without kube-apiserver.
     pub needs_conversion: Option<String>,
+    /// For a built-in resource, the minor release of Kubernetes that this describes.
+    pub release: Option<u32>,
     /// Present for a custom resource.
     pub custom: Option<Arc<CustomSchema>>,
 }

@@ -1,4 +1,4 @@
-//! Replies for one resource in one format.
+//! Replies for one resource in one form.
 //!
 //! An *item* is an object rendered without its context, so that one rendering serves gets, lists
 //! and watches. `frame` puts the context around it.
@@ -9,18 +9,14 @@ use std::sync::Arc;
 
 use frame::Frame;
 
-use super::error::DecodeError;
+use super::error::{DecodeError, Fault};
 use super::splice::{RESOURCE_VERSION, Splice};
 use super::stored::Stored;
-use super::{convert, custom, json, schema, to_json, to_protobuf, wire, zero};
+use super::table::Table;
+use super::whole::{PARTIAL, Whole};
+use super::{convert, custom, json, schema, to_json, to_protobuf, wire};
+use crate::api::accept::{Form, Format, View};
 use crate::api::resource::Resource;
-
-/// The encoding of a reply.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Format {
-    Json,
-    Protobuf,
-}
 
 /// The metadata of a list.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -28,38 +24,62 @@ pub struct ListMeta {
     pub resource_version: i64,
     pub continue_token: Option<String>,
     pub remaining: Option<i64>,
+    /// The shard selector that was applied.
+    pub shard: Option<String>,
 }
 
-/// Renders one resource in one format. Every `out` is appended to.
-#[derive(Debug, Clone)]
+/// Renders one reply, of one resource in one form. Every `out` is appended to.
 pub struct Encoder {
     resource: Arc<Resource>,
-    format: Format,
-    object: Arc<Frame>,
-    list: Arc<Frame>,
+    form: Form,
+    table: Option<Table>,
+    object: Frame,
+    list: Frame,
 }
 
 impl Encoder {
-    /// A custom resource has no protobuf form, and is JSON whatever `format` says: negotiation
+    /// A custom resource has no protobuf form, and is JSON whatever `form` says: negotiation
     /// must not offer it.
-    pub fn new(resource: Arc<Resource>, format: Format) -> Self {
-        let api_version = resource.api_version();
-        let frame = |kind| match resource.custom {
-            Some(_) => Arc::new(Frame::custom(&api_version, kind)),
-            None => Arc::new(Frame::builtin(format, &api_version, kind)),
-        };
-        let (object, list) = (frame(&resource.kind), frame(&resource.list_kind));
-        let format = if resource.custom.is_some() {
-            Format::Json
-        } else {
-            format
+    pub fn new(resource: Arc<Resource>, form: impl Into<Form>) -> Self {
+        let (mut form, mut table) = (form.into(), None);
+        let [object, list] = match (form.view, form.format) {
+            (View::Objects, format) => {
+                let api_version = resource.api_version();
+                if resource.custom.is_some() {
+                    form.format = Format::Json;
+                }
+                [&resource.kind, &resource.list_kind].map(|kind| match resource.custom {
+                    Some(_) => Frame::custom(&api_version, kind),
+                    None => Frame::builtin(format, &api_version, kind),
+                })
+            }
+            (View::Metadata(version), format) => {
+                [PARTIAL, "PartialObjectMetadataList"].map(|kind| match format {
+                    Format::Json => Frame::Metadata {
+                        opening: to_json::opening(version.api_version(), kind),
+                    },
+                    Format::Protobuf => Frame::builtin(format, version.api_version(), kind),
+                })
+            }
+            (View::Table(version, include), _) => {
+                let table = table.insert(Table::new(&resource, version, include));
+                [(); 2].map(|()| Frame::Table {
+                    opening: to_json::opening(version.api_version(), "Table"),
+                    columns: table.definitions(),
+                })
+            }
         };
         Self {
             resource,
-            format,
+            form,
+            table,
             object,
             list,
         }
+    }
+
+    fn is_plain(&self) -> bool {
+        self.form.view == View::Objects && self.form.managed_fields
     }
 
     /// Renders a stored value as an item. On an error, `out` is as it was.
@@ -78,13 +98,15 @@ impl Encoder {
         if let Some(definition) = &self.resource.custom {
             let mut object = custom::to_served(&self.resource, definition, stored.json()?)?;
             object["metadata"]["resourceVersion"] = resource_version.into();
-            json::write_value(&object, out);
-            return Ok(());
+            return Ok(self.view(Whole::Custom(object), out)?);
         }
         let served = convert::to_served(&self.resource, stored)?;
         let spliced = Splice::new(&served.bytes, RESOURCE_VERSION, resource_version)?;
+        if !self.is_plain() {
+            return Ok(self.view(Whole::Builtin(served.message, spliced.to_vec()), out)?);
+        }
         let start = out.len();
-        match self.format {
+        match self.form.format {
             Format::Protobuf => spliced.write(out),
             // The copy costs a hundredth of the transcoding, and keeps that free of special cases.
             Format::Json => to_json::served(served.message, &spliced.to_vec(), out)
@@ -93,17 +115,33 @@ impl Encoder {
         Ok(())
     }
 
+    fn view(&self, mut whole: Whole, out: &mut Vec<u8>) -> Result<(), Fault> {
+        if !self.form.managed_fields {
+            whole.drop_managed_fields()?;
+        }
+        let start = out.len();
+        match (&self.table, self.form.view) {
+            (Some(table), _) => table.row(whole, out),
+            (None, View::Metadata(version)) => whole.write_metadata(self.form.format, version, out),
+            (None, _) => whole.write(self.form.format, out),
+        }
+        .inspect_err(|_| out.truncate(start))
+    }
+
     /// The body of a get.
-    pub fn object(&self, item: &[u8], out: &mut Vec<u8>) {
-        self.object.body(item, out);
+    pub fn object(&self, item: &[u8], resource_version: i64, out: &mut Vec<u8>) {
+        self.object.body(item, resource_version, out);
     }
 
     /// How many bytes [`list_item`](Self::list_item) adds for this value, less JSON's comma.
     pub fn list_item_len(&self, value: &[u8], resource_version: i64) -> Result<usize, DecodeError> {
-        if self.format == Format::Json {
+        if self.form.format == Format::Json || !self.is_plain() {
             let mut item = Vec::new();
             self.item(value, resource_version, &mut item)?;
-            return Ok(item.len());
+            return Ok(match self.form.format {
+                Format::Json => item.len(),
+                Format::Protobuf => wire::bytes_len(frame::ITEMS, item.len()),
+            });
         }
         let served = convert::to_served(&self.resource, Stored::open(value)?)?;
         let mut digits = itoa::Buffer::new();
@@ -121,59 +159,54 @@ impl Encoder {
     }
 
     pub fn list_item(&self, item: &[u8], first: bool, out: &mut Vec<u8>) {
-        match self.format {
+        match self.form.format {
             Format::Protobuf => wire::put_header(frame::ITEMS, item.len(), out),
-            Format::Json if first => {}
+            Format::Json if first => out.push(b'['),
             Format::Json => out.push(b','),
         }
         out.extend_from_slice(item);
     }
 
-    pub fn list_end(&self, meta: &ListMeta, out: &mut Vec<u8>) {
+    pub fn list_end(&self, meta: &ListMeta, empty: bool, out: &mut Vec<u8>) {
+        if self.form.format == Format::Json {
+            // Go writes a slice that nothing was appended to as null.
+            let is_nil = matches!(self.form.view, View::Metadata(_));
+            out.extend_from_slice(match (empty, is_nil) {
+                (false, _) => b"]",
+                (true, false) => b"[]",
+                (true, true) => b"null",
+            });
+        }
         self.list.list_end(meta, out);
     }
 
     /// The item of a BOOKMARK event.
     pub fn bookmark(&self, resource_version: i64, initial_events_end: bool, out: &mut Vec<u8>) {
-        let mut text = Vec::new();
-        json::write_value(
-            &zero::bookmark(&self.resource, resource_version, initial_events_end),
-            &mut text,
-        );
-        if self.resource.custom.is_some() {
-            return out.extend_from_slice(&text);
-        }
-        // Every kind has its metadata where this one has.
-        let message = convert::served_message(&self.resource)
-            .unwrap_or_else(|_| schema::meta("PartialObjectMetadata"));
-        let mut bytes = Vec::new();
-        let written =
-            to_protobuf::message(message, &text, &mut bytes).and_then(|_| match self.format {
-                Format::Json => to_json::served(message, &bytes, out),
-                Format::Protobuf => {
-                    out.append(&mut bytes);
-                    Ok(())
-                }
-            });
-        written.expect("a bookmark holds nothing from outside, and fits its kind");
+        Whole::bookmark(&self.resource, resource_version, initial_events_end)
+            .and_then(|whole| self.view(whole, out))
+            .expect("a bookmark holds nothing from outside, and fits its kind");
     }
 
     /// One framed watch event. `kind` is `ADDED`, `MODIFIED`, `DELETED` or `BOOKMARK`.
-    pub fn event(&self, kind: &str, item: &[u8], out: &mut Vec<u8>) {
-        self.object.event(kind, item, out);
+    pub fn event(&mut self, kind: &str, item: &[u8], resource_version: i64, out: &mut Vec<u8>) {
+        self.object.event(kind, item, resource_version, out);
+        // Only a watch's first Table names its columns.
+        if let Frame::Table { columns, .. } = &mut self.object {
+            *columns = b"null".to_vec();
+        }
     }
 }
 
 /// The body of a reply, from a meta/v1 Status in compact JSON.
 pub fn status(format: Format, status: &[u8], out: &mut Vec<u8>) {
     let (frame, item) = status_item(format, status);
-    frame.body(&item, out);
+    frame.body(&item, 0, out);
 }
 
 /// A framed ERROR event, from a meta/v1 Status in compact JSON.
 pub fn error_event(format: Format, status: &[u8], out: &mut Vec<u8>) {
     let (frame, item) = status_item(format, status);
-    frame.event("ERROR", &item, out);
+    frame.event("ERROR", &item, 0, out);
 }
 
 fn status_item(format: Format, status: &[u8]) -> (Frame, Vec<u8>) {
@@ -193,4 +226,26 @@ fn status_item(format: Format, status: &[u8]) -> (Frame, Vec<u8>) {
         wire::put_number(6, 500, &mut item);
     }
     (Frame::builtin(format, "v1", "Status"), item)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::builtin;
+    use crate::api::status::Status;
+
+    #[test]
+    fn a_status_in_protobuf_keeps_its_empty_fields() {
+        let (absent, mut out) = (
+            Status::not_found(&builtin::named("v1", "pods"), "x"),
+            Vec::new(),
+        );
+        status(Format::Protobuf, &absent.to_json(), &mut out);
+        assert_eq!(
+            out,
+            b"k8s\0\x0a\x0c\x0a\x02v1\x12\x06Status\x12\x43\x0a\x06\x0a\0\x12\0\x1a\0\
+              \x12\x07Failure\x1a\x12pods \"x\" not found\x22\x08NotFound\
+              \x2a\x0f\x0a\x01x\x12\0\x1a\x04pods\x28\0\x32\0\x30\x94\x03\x1a\0\x22\0"
+        );
+    }
 }

@@ -117,6 +117,7 @@ impl Reads {
             resource_version: source.revision().0,
             continue_token: None,
             remaining: None,
+            shard: scope.selection.shard.as_ref().map(ToString::to_string),
         };
         if let Some(last) = last {
             let after = scope.range.after(&last);

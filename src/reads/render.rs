@@ -8,6 +8,7 @@ use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
 use super::ReadError;
+use crate::api::accept::{Form, View};
 use crate::catalog::Served;
 use crate::codec::{DecodeError, Encoder, Format};
 use crate::mirror::Entry;
@@ -19,13 +20,14 @@ const TYPICAL_ITEM: usize = 4096;
 /// About a quarter of a millisecond of transcoding.
 const EFFORT_PER_BREATH: usize = 96 << 10;
 const COPYING_IS_CHEAPER: usize = 4;
+const TREES_ARE_DEARER: usize = 4;
 const SWEEP_PERIOD: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Slot {
     entry: NonZeroU64,
     served: u64,
-    format: Format,
+    form: Form,
     /// A DELETED event shows an old value under a new revision.
     revision: Revision,
 }
@@ -80,33 +82,38 @@ pub struct Renderer {
     cache: Arc<RenderCache>,
     encoder: Encoder,
     served: u64,
-    format: Format,
+    form: Form,
     /// Work done since the last breath, in bytes transcoded.
     effort: usize,
 }
 
 impl Renderer {
-    pub(super) fn new(cache: Arc<RenderCache>, served: &Served, format: Format) -> Self {
+    pub(super) fn new(cache: Arc<RenderCache>, served: &Served, form: Form) -> Self {
         Self {
             cache,
-            encoder: Encoder::new(served.resource.clone(), format),
+            encoder: Encoder::new(served.resource.clone(), form),
             served: served.id,
-            format,
+            form,
             effort: 0,
         }
     }
 
-    pub fn encoder(&self) -> &Encoder {
-        &self.encoder
+    pub fn encoder(&mut self) -> &mut Encoder {
+        &mut self.encoder
     }
 
     pub fn format(&self) -> Format {
-        self.format
+        self.form.format
     }
 
     /// Whether a list in this format opens with its length.
     pub fn needs_length(&self) -> bool {
-        self.format == Format::Protobuf
+        self.form.format == Format::Protobuf
+    }
+
+    /// Counts work done on an item after it was rendered: parsing `len` bytes into a tree.
+    pub fn reworked(&mut self, len: usize) {
+        self.effort += len * TREES_ARE_DEARER;
     }
 
     /// Lets the runtime's other tasks run, if this one has worked for long enough.
@@ -122,31 +129,34 @@ impl Renderer {
         &mut self,
         entry: &Arc<Entry>,
         revision: Revision,
-        frame: impl FnOnce(&Encoder, &[u8]),
+        frame: impl FnOnce(&mut Encoder, &[u8]),
     ) -> Result<(), ReadError> {
-        // Protobuf is a splice of the stored bytes, cheaper than the memory to keep it.
-        let cached = entry.id().filter(|_| self.format == Format::Json);
+        // Protobuf is a splice of the stored bytes, cheaper than the memory to keep it. A row
+        // holds ages, which change.
+        let is_row = matches!(self.form.view, View::Table(..));
+        let cached = entry
+            .id()
+            .filter(|_| self.form.format == Format::Json && !is_row);
         let slot = cached.map(|entry| Slot {
             entry,
             served: self.served,
-            format: self.format,
+            form: self.form,
             revision,
         });
         if let Some(rendered) = slot.and_then(|slot| self.cache.0.get(&slot)) {
             self.effort += rendered.item.len() / COPYING_IS_CHEAPER;
-            frame(&self.encoder, &rendered.item);
+            frame(&mut self.encoder, &rendered.item);
             return Ok(());
         }
         let mut item = Vec::with_capacity(entry.value.len() * 2);
         self.encoder
             .item(&entry.value, revision.0, &mut item)
             .map_err(|cause| undecodable(entry, cause))?;
-        self.effort += item.len()
-            / if self.format == Format::Json {
-                1
-            } else {
-                COPYING_IS_CHEAPER
-            };
+        self.effort += match self.form.format {
+            Format::Json if is_row => entry.value.len() * TREES_ARE_DEARER,
+            Format::Json => item.len(),
+            Format::Protobuf => item.len() / COPYING_IS_CHEAPER,
+        };
         if let Some(slot) = slot {
             self.cache.0.insert(
                 slot,
@@ -156,7 +166,7 @@ impl Renderer {
                 },
             );
         }
-        frame(&self.encoder, &item);
+        frame(&mut self.encoder, &item);
         Ok(())
     }
 
@@ -167,7 +177,9 @@ impl Renderer {
         revision: Revision,
         out: &mut Vec<u8>,
     ) -> Result<(), ReadError> {
-        self.with_item(entry, revision, |encoder, item| encoder.object(item, out))
+        self.with_item(entry, revision, |encoder, item| {
+            encoder.object(item, revision.0, out)
+        })
     }
 
     pub(super) fn list_item_len(&self, entry: &Entry) -> Result<usize, ReadError> {

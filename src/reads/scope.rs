@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::ReadError;
 use crate::api::options::Selection;
 use crate::api::path::validate_segment;
+use crate::api::shard::ShardKey;
 use crate::api::status::Status;
 use crate::catalog::{Served, label_term, node_term};
 use crate::codec::{self, Object};
@@ -186,7 +187,14 @@ impl Scope {
                     cause,
                 }
             })?;
-        Ok(self.selection.labels.matches(|key| object.label(key))
+        let in_shard = self.selection.shard.as_ref().is_none_or(|shard| {
+            shard.contains(&match shard.key {
+                ShardKey::Uid => object.uid(),
+                ShardKey::Namespace => object.namespace(),
+            })
+        });
+        Ok(in_shard
+            && self.selection.labels.matches(|key| object.label(key))
             && self.selection.fields.matches(|field| object.field(field)))
     }
 }

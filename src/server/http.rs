@@ -1,6 +1,8 @@
 //! The HTTP face: Kubernetes' paths, the probes and the sidecar's own pages.
 
 mod body;
+mod discovery;
+mod gzip;
 mod probes;
 mod reply;
 mod resources;
@@ -84,6 +86,9 @@ impl Api {
         self.access.admit(request)?;
         if let Some(path) = path::parse(request.uri.path())? {
             return self.resource(exchange, path).await;
+        }
+        if let Some(page) = discovery::Page::parse(request.uri.path()) {
+            return self.discovery(exchange, page).await;
         }
         match (request.uri.path().trim_end_matches('/'), &request.method) {
             ("/watchcache/consistency", &Method::GET) => {

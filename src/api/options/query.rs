@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::Params;
+use crate::api::accept::Include;
 use crate::api::go;
 use crate::api::status::Status;
 
@@ -23,6 +24,7 @@ impl Params {
             continue_token: query.text("continue"),
             label_selector: query.text("labelSelector"),
             field_selector: query.text("fieldSelector"),
+            shard_selector: query.text("shardSelector"),
             allow_watch_bookmarks: query.switch("allowWatchBookmarks").unwrap_or(false),
             send_initial_events: query.switch("sendInitialEvents"),
             pretty: query.pretty(),
@@ -43,6 +45,22 @@ impl Params {
             pretty: query.pretty(),
             ..Self::default()
         })
+    }
+
+    /// The `includeObject` parameter, which only a Table heeds.
+    pub fn include_in(query: &str) -> Result<Include, Status> {
+        match Query::parse(query)
+            .first("includeObject")
+            .unwrap_or_default()
+        {
+            "" | "Metadata" => Ok(Include::Metadata),
+            "Object" => Ok(Include::Object),
+            "None" => Ok(Include::None),
+            other => Err(Status::bad_request(format!(
+                "Unable to convert to Table as requested: includeObject: Invalid value: {}: must be 'Metadata', 'Object', 'None', or empty",
+                go::quote(other)
+            ))),
+        }
     }
 
     /// The `pretty` parameter alone, for the reply to a query that was refused.

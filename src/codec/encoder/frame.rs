@@ -17,6 +17,10 @@ pub enum Frame {
     Json { opening: Vec<u8> },
     /// Items are whole objects, and a list has its keys sorted.
     Custom { api_version: String, kind: String },
+    /// Items are whole objects, and a list is laid out as a built-in one.
+    Metadata { opening: Vec<u8> },
+    /// Items are rows, and a single object is a table of one. `columns` is JSON.
+    Table { opening: Vec<u8>, columns: Vec<u8> },
     /// Items are bare messages. `opening` is the envelope up to the message.
     Protobuf { opening: Vec<u8> },
 }
@@ -43,13 +47,26 @@ impl Frame {
         }
     }
 
-    fn object(&self, item: &[u8], out: &mut Vec<u8>) {
+    fn object(&self, item: &[u8], resource_version: i64, out: &mut Vec<u8>) {
         match self {
             Self::Json { opening } => {
                 out.extend_from_slice(opening);
                 out.extend_from_slice(item.get(1..).unwrap_or_default());
             }
-            Self::Custom { .. } => out.extend_from_slice(item),
+            Self::Custom { .. } | Self::Metadata { .. } => out.extend_from_slice(item),
+            Self::Table { .. } => {
+                self.list_start(
+                    &ListMeta {
+                        resource_version,
+                        ..ListMeta::default()
+                    },
+                    0,
+                    out,
+                );
+                out.push(b'[');
+                out.extend_from_slice(item);
+                out.extend_from_slice(b"]}");
+            }
             Self::Protobuf { opening } => {
                 out.extend_from_slice(opening);
                 wire::put_bytes(2, item, out);
@@ -58,21 +75,21 @@ impl Frame {
         }
     }
 
-    pub fn body(&self, item: &[u8], out: &mut Vec<u8>) {
-        self.object(item, out);
+    pub fn body(&self, item: &[u8], resource_version: i64, out: &mut Vec<u8>) {
+        self.object(item, resource_version, out);
         if !matches!(self, Self::Protobuf { .. }) {
             out.push(b'\n');
         }
     }
 
-    pub fn event(&self, kind: &str, item: &[u8], out: &mut Vec<u8>) {
+    pub fn event(&self, kind: &str, item: &[u8], resource_version: i64, out: &mut Vec<u8>) {
         // Room for the usual frame, so that the item is copied once.
         out.reserve(item.len() + 160);
         let Self::Protobuf { opening } = self else {
             out.extend_from_slice(br#"{"type":"#);
             json::write_string(kind.as_bytes(), out);
             out.extend_from_slice(br#","object":"#);
-            self.object(item, out);
+            self.object(item, resource_version, out);
             return out.extend_from_slice(b"}\n");
         };
         let object_len = opening.len() + wire::bytes_len(2, item.len()) + ENVELOPE_END.len();
@@ -83,9 +100,10 @@ impl Frame {
         wire::put_bytes(1, kind.as_bytes(), out);
         wire::put_header(2, extension_len, out);
         wire::put_header(1, object_len, out);
-        self.object(item, out);
+        self.object(item, resource_version, out);
     }
 
+    /// In JSON, up to the items' opening bracket.
     pub fn list_start(&self, meta: &ListMeta, items_len: usize, out: &mut Vec<u8>) {
         let token = meta
             .continue_token
@@ -93,7 +111,7 @@ impl Frame {
             .unwrap_or_default()
             .as_bytes();
         match self {
-            Self::Json { opening } => {
+            Self::Json { opening } | Self::Metadata { opening } | Self::Table { opening, .. } => {
                 out.extend_from_slice(opening);
                 out.extend_from_slice(br#""metadata":{"#);
                 write_resource_version(meta, out);
@@ -102,12 +120,19 @@ impl Frame {
                     json::write_string(token, out);
                 }
                 write_remaining(meta, out);
-                out.extend_from_slice(br#"},"items":["#);
+                write_shard(meta, out);
+                if let Self::Table { columns, .. } = self {
+                    out.extend_from_slice(br#"},"columnDefinitions":"#);
+                    out.extend_from_slice(columns);
+                    out.extend_from_slice(br#","rows":"#);
+                } else {
+                    out.extend_from_slice(br#"},"items":"#);
+                }
             }
             Self::Custom { api_version, .. } => {
                 out.extend_from_slice(br#"{"apiVersion":"#);
                 json::write_string(api_version.as_bytes(), out);
-                out.extend_from_slice(br#","items":["#);
+                out.extend_from_slice(br#","items":"#);
             }
             Self::Protobuf { opening } => {
                 let mut fields = Vec::new();
@@ -116,6 +141,10 @@ impl Frame {
                 wire::put_bytes(3, token, &mut fields);
                 if let Some(remaining) = meta.remaining {
                     wire::put_number(4, remaining, &mut fields);
+                }
+                if let Some(shard) = &meta.shard {
+                    wire::put_header(5, wire::bytes_len(1, shard.len()), &mut fields);
+                    wire::put_bytes(1, shard.as_bytes(), &mut fields);
                 }
                 out.extend_from_slice(opening);
                 wire::put_header(2, wire::bytes_len(1, fields.len()) + items_len, out);
@@ -126,9 +155,11 @@ impl Frame {
 
     pub fn list_end(&self, meta: &ListMeta, out: &mut Vec<u8>) {
         match self {
-            Self::Json { .. } => out.extend_from_slice(b"]}\n"),
+            Self::Json { .. } | Self::Metadata { .. } | Self::Table { .. } => {
+                out.extend_from_slice(b"}\n")
+            }
             Self::Custom { kind, .. } => {
-                out.extend_from_slice(br#"],"kind":"#);
+                out.extend_from_slice(br#","kind":"#);
                 json::write_string(kind.as_bytes(), out);
                 out.extend_from_slice(br#","metadata":{"continue":"#);
                 json::write_string(
@@ -141,6 +172,7 @@ impl Frame {
                 write_remaining(meta, out);
                 out.push(b',');
                 write_resource_version(meta, out);
+                write_shard(meta, out);
                 out.extend_from_slice(b"}}\n");
             }
             Self::Protobuf { .. } => out.extend_from_slice(ENVELOPE_END),
@@ -152,6 +184,14 @@ fn write_resource_version(meta: &ListMeta, out: &mut Vec<u8>) {
     out.extend_from_slice(br#""resourceVersion":""#);
     json::write_integer(meta.resource_version, out);
     out.push(b'"');
+}
+
+fn write_shard(meta: &ListMeta, out: &mut Vec<u8>) {
+    if let Some(shard) = &meta.shard {
+        out.extend_from_slice(br#","shardInfo":{"selector":"#);
+        json::write_string(shard.as_bytes(), out);
+        out.push(b'}');
+    }
 }
 
 fn write_remaining(meta: &ListMeta, out: &mut Vec<u8>) {

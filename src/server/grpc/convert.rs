@@ -64,6 +64,7 @@ impl From<ListRequest> for Params {
         Self {
             label_selector: request.label_selector,
             field_selector: request.field_selector,
+            shard_selector: request.shard_selector,
             resource_version: request.resource_version,
             resource_version_match: request.resource_version_match,
             limit: request.limit,
@@ -79,6 +80,7 @@ impl From<WatchRequest> for Params {
             watch: true,
             label_selector: request.label_selector,
             field_selector: request.field_selector,
+            shard_selector: request.shard_selector,
             resource_version: request.resource_version,
             resource_version_match: request.resource_version_match,
             send_initial_events: request.send_initial_events,

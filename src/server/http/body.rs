@@ -9,7 +9,9 @@ use http_body::Frame;
 use http_body_util::{Full, StreamBody};
 use tonic::body::Body;
 
-use crate::codec::{self, Pretty};
+use super::reply::Style;
+use crate::api::status::Status;
+use crate::codec::{self, Pretty, yaml};
 use crate::mirror::Entry;
 use crate::reads::{Event, Listing, ReadError, Renderer, Watching};
 
@@ -21,27 +23,34 @@ const CHUNK_CAPACITY: usize = CHUNK + (16 << 10);
 /// aborts the reply, which therefore never ends as a valid list.
 pub async fn list(
     listing: Listing,
-    renderer: Renderer,
-    indenter: Option<Pretty>,
+    mut renderer: Renderer,
+    style: Style,
 ) -> Result<Body, ReadError> {
+    let (encoder, mut head) = (renderer.encoder(), Vec::with_capacity(CHUNK_CAPACITY));
+    encoder.list_start(&listing.meta, listing.items_len, &mut head);
+    let mut yaml = None;
+    if style.media.yaml {
+        encoder.list_end(&listing.meta, true, &mut head);
+        let list = yaml::List::start(&std::mem::take(&mut head), &mut head);
+        yaml = Some(list.map_err(|error| Status::internal(error.to_string()))?);
+    }
     let mut writer = ListWriter {
         listing,
         renderer,
-        indenter,
+        indenter: style.indenter(),
+        yaml,
         page: Vec::new().into_iter(),
-        started: false,
         written: 0,
         ended: false,
     };
-    let first = writer.chunk().await?;
+    let first = writer.chunk(head).await?;
     if writer.ended {
         return Ok(Body::new(Full::new(first)));
     }
     Ok(streamed(stream! {
         yield Ok(first);
         while !writer.ended {
-            writer.renderer.breathe().await;
-            let chunk = writer.chunk().await;
+            let chunk = writer.chunk(Vec::with_capacity(CHUNK_CAPACITY)).await;
             if let Err(error) = &chunk {
                 tracing::warn!(error = error.to_string(), "aborted a list after its first byte");
                 writer.ended = true;
@@ -55,38 +64,30 @@ struct ListWriter {
     listing: Listing,
     renderer: Renderer,
     indenter: Option<Pretty>,
+    yaml: Option<yaml::List>,
     page: std::vec::IntoIter<Arc<Entry>>,
-    started: bool,
     written: usize,
     ended: bool,
 }
 
 impl ListWriter {
-    async fn chunk(&mut self) -> Result<Bytes, ReadError> {
-        let mut out = Vec::with_capacity(CHUNK_CAPACITY);
-        if !std::mem::replace(&mut self.started, true) {
-            self.renderer.encoder().list_start(
-                &self.listing.meta,
-                self.listing.items_len,
-                &mut out,
-            );
-        }
+    async fn chunk(&mut self, mut out: Vec<u8>) -> Result<Bytes, ReadError> {
         while out.len() < CHUNK && !self.ended {
             if let Some(entry) = self.page.next() {
-                let first = self.written == 0;
-                self.renderer
-                    .with_item(&entry, entry.mod_revision, |encoder, item| {
-                        encoder.list_item(item, first, &mut out)
-                    })?;
-                self.written += 1;
+                self.item(&entry, &mut out)?;
+                self.renderer.breathe().await;
                 continue;
             }
             self.page = self.listing.next().await?.into_iter();
-            if self.page.len() == 0 {
+            self.ended = self.page.len() == 0;
+        }
+        match &self.yaml {
+            _ if !self.ended => {}
+            Some(list) => list.end(&mut out),
+            None => {
                 self.renderer
                     .encoder()
-                    .list_end(&self.listing.meta, &mut out);
-                self.ended = true;
+                    .list_end(&self.listing.meta, self.written == 0, &mut out)
             }
         }
         if let Some(indenter) = &mut self.indenter {
@@ -94,6 +95,25 @@ impl ListWriter {
             indenter.push(&compact, &mut out);
         }
         Ok(out.into())
+    }
+
+    fn item(&mut self, entry: &Arc<Entry>, out: &mut Vec<u8>) -> Result<(), ReadError> {
+        let (first, start, mut rewritten) = (self.written == 0, out.len(), Ok(()));
+        self.written += 1;
+        self.renderer
+            .with_item(entry, entry.mod_revision, |encoder, item| {
+                match &mut self.yaml {
+                    Some(list) => rewritten = list.item(item, out),
+                    None => encoder.list_item(item, first, out),
+                }
+            })?;
+        if self.yaml.is_some() {
+            self.renderer.reworked(out.len() - start);
+        }
+        rewritten.map_err(|cause| ReadError::Undecodable {
+            key: entry.key.clone(),
+            cause,
+        })
     }
 }
 
@@ -135,7 +155,7 @@ fn write_event(renderer: &mut Renderer, event: &Event, out: &mut Vec<u8>) -> Res
             revision,
         } => renderer.with_item(entry, *revision, |encoder, item| {
             out.reserve(item.len() + 256);
-            encoder.event(kind.as_str(), item, out);
+            encoder.event(kind.as_str(), item, revision.0, out);
         }),
         Event::Bookmark {
             revision,
@@ -145,7 +165,7 @@ fn write_event(renderer: &mut Renderer, event: &Event, out: &mut Vec<u8>) -> Res
             renderer
                 .encoder()
                 .bookmark(revision.0, *ends_initial_events, &mut item);
-            renderer.encoder().event("BOOKMARK", &item, out);
+            renderer.encoder().event("BOOKMARK", &item, revision.0, out);
             Ok(())
         }
     }

@@ -10,10 +10,10 @@ use http_body_util::Full;
 use serde::Serialize;
 use tonic::body::Body;
 
-use crate::api::accept::{self, Media};
+use crate::api::accept::{self, Accepted};
 use crate::api::options::Params;
 use crate::api::status::Status;
-use crate::codec::{self, Format, Pretty};
+use crate::codec::{self, Format, Pretty, yaml};
 use crate::router::Trace;
 use crate::server::grpc;
 
@@ -25,7 +25,7 @@ const SERVER_TIMING: HeaderName = HeaderName::from_static("server-timing");
 /// How the caller wants a reply written.
 #[derive(Debug, Clone, Copy)]
 pub struct Style {
-    pub media: Media,
+    pub media: Accepted,
     pretty: bool,
 }
 
@@ -39,21 +39,26 @@ impl Style {
                 pretty: accept::wants_pretty(asked, header(headers, USER_AGENT)),
             },
             None => Self {
-                media: Media::Json,
+                media: Accepted::JSON,
                 pretty: true,
             },
         }
     }
 
-    pub fn format(self) -> Format {
-        match self.media {
-            Media::Json => Format::Json,
-            Media::Protobuf => Format::Protobuf,
+    /// The same, in JSON whatever was asked for.
+    pub fn json(self) -> Self {
+        Self {
+            media: Accepted::JSON,
+            ..self
         }
     }
 
+    fn format(self) -> Format {
+        self.media.form.format
+    }
+
     pub fn indenter(self) -> Option<Pretty> {
-        (self.pretty && self.media == Media::Json).then(Pretty::default)
+        (self.pretty && self.format() == Format::Json && !self.media.yaml).then(Pretty::default)
     }
 
     pub fn stream(self, watch: bool, body: Body) -> Response {
@@ -70,19 +75,20 @@ impl Style {
         if let Some(mut indenter) = self.indenter() {
             indenter.push(&std::mem::take(&mut body), &mut body);
         }
+        let mut rewritten = Vec::new();
+        // What nests too deep to be rewritten stays JSON, which is YAML too.
+        if self.media.yaml && yaml::document(&body, &mut rewritten).is_ok() {
+            body = rewritten;
+        }
         self.stream(false, Body::new(Full::new(Bytes::from(body))))
     }
 
-    /// One of the sidecar's own pages, which are always JSON.
+    /// A page that is no resource, and so has no protobuf form.
     pub fn document(self, document: &impl Serialize) -> Result<Response, Status> {
         let mut body =
             serde_json::to_vec(document).map_err(|error| Status::internal(error.to_string()))?;
         body.push(b'\n');
-        Ok(Self {
-            media: Media::Json,
-            ..self
-        }
-        .whole(body))
+        Ok(if self.media.yaml { self } else { self.json() }.whole(body))
     }
 
     pub fn status(self, status: &Status) -> Response {

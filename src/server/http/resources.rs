@@ -4,12 +4,13 @@ use http::header::{ACCEPT, WARNING};
 use http::{HeaderValue, Method};
 
 use super::reply::{Response, header};
-use super::{Api, Exchange, body, page_not_found};
+use super::{Api, Exchange, body, gzip, page_not_found};
+use crate::api::accept::{self, Verb, View};
+use crate::api::builtin;
 use crate::api::options::Params;
 use crate::api::path::ResourcePath;
 use crate::api::resource::Resource;
 use crate::api::status::Status;
-use crate::api::{accept, builtin};
 use crate::reads::{ReadError, Target};
 
 /// Subresources that kube-apiserver computes, or passes on to a kubelet.
@@ -93,16 +94,14 @@ impl Api {
 
     async fn get(&self, exchange: &mut Exchange, target: &Target) -> Result<Response, ReadError> {
         exchange.verb = "get";
-        let is_builtin = target.served.resource.custom.is_none();
-        exchange.style.media =
-            accept::negotiate_get(header(&exchange.request.headers, ACCEPT), is_builtin)?;
+        negotiate(exchange, target, Verb::Get)?;
         let params = Params::for_get(exchange.request.uri.query().unwrap_or_default())?;
         let entry = self.reads.get(target, &params, &mut exchange.trace).await?;
         let mut body = Vec::new();
         self.reads
-            .renderer(&target.served, exchange.style.format())
+            .renderer(&target.served, exchange.style.media.form)
             .object(&entry, entry.mod_revision, &mut body)?;
-        Ok(exchange.style.whole(body))
+        Ok(gzip::if_wanted(&exchange.request.headers, exchange.style.whole(body)).await?)
     }
 
     async fn collection(
@@ -114,11 +113,13 @@ impl Api {
         let params = Params::from_query(exchange.request.uri.query().unwrap_or_default());
         let watch = legacy_watch || params.as_ref().is_ok_and(|params| params.watch);
         exchange.verb = if watch { "watch" } else { "list" };
-        let is_builtin = target.served.resource.custom.is_none();
-        exchange.style.media =
-            accept::negotiate(header(&exchange.request.headers, ACCEPT), is_builtin, watch)?;
+        negotiate(
+            exchange,
+            target,
+            if watch { Verb::Watch } else { Verb::List },
+        )?;
         let (params, style) = (params?, exchange.style);
-        let renderer = self.reads.renderer(&target.served, style.format());
+        let renderer = self.reads.renderer(&target.served, style.media.form);
         if watch {
             let watching = self
                 .reads
@@ -131,11 +132,19 @@ impl Api {
             .reads
             .list(target, &params, measure, &mut exchange.trace)
             .await?;
-        Ok(style.stream(
-            false,
-            body::list(listing, renderer, style.indenter()).await?,
-        ))
+        let response = style.stream(false, body::list(listing, renderer, style).await?);
+        Ok(gzip::if_wanted(&exchange.request.headers, response).await?)
     }
+}
+
+fn negotiate(exchange: &mut Exchange, target: &Target, verb: Verb) -> Result<(), Status> {
+    let (request, media) = (&exchange.request, &mut exchange.style.media);
+    let is_builtin = target.served.resource.custom.is_none();
+    *media = accept::negotiate(header(&request.headers, ACCEPT), is_builtin, verb)?;
+    if let View::Table(_, include) = &mut media.form.view {
+        *include = Params::include_in(request.uri.query().unwrap_or_default())?;
+    }
+    Ok(())
 }
 
 /// Whether the resource has a path of this shape.

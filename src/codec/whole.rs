@@ -1,0 +1,123 @@
+//! A served object with its resourceVersion, from which the less common views are cut.
+
+use serde_json::{Value, json};
+
+use super::error::Fault;
+use super::schema::{self, Message};
+use super::wire::{self, Reader};
+use super::{json, to_json, to_protobuf, tree, zero};
+use crate::api::accept::{Format, MetaVersion};
+use crate::api::resource::Resource;
+
+const METADATA: u32 = 1;
+const MANAGED_FIELDS: u32 = 17;
+pub const PARTIAL: &str = "PartialObjectMetadata";
+
+pub enum Whole {
+    Builtin(&'static Message, Vec<u8>),
+    Custom(Value),
+}
+
+impl Whole {
+    pub fn bookmark(
+        resource: &Resource,
+        revision: i64,
+        initial_events_end: bool,
+    ) -> Result<Self, Fault> {
+        let object = zero::bookmark(resource, revision, initial_events_end);
+        if resource.custom.is_some() {
+            return Ok(Self::Custom(object));
+        }
+        // Every kind has its metadata where this one has.
+        let message =
+            super::convert::served_message(resource).unwrap_or_else(|_| schema::meta(PARTIAL));
+        Ok(Self::Builtin(message, encode(message, &object)?))
+    }
+
+    pub fn drop_managed_fields(&mut self) -> Result<(), Fault> {
+        match self {
+            Self::Builtin(_, bytes) => {
+                let (mut metadata, mut trimmed) = (Vec::new(), Vec::with_capacity(bytes.len()));
+                copy_except(
+                    &wire::merged(bytes, METADATA)?,
+                    MANAGED_FIELDS,
+                    &mut metadata,
+                )?;
+                wire::put_bytes(METADATA, &metadata, &mut trimmed);
+                copy_except(bytes, METADATA, &mut trimmed)?;
+                *bytes = trimmed;
+            }
+            Self::Custom(object) => {
+                if let Some(metadata) = object["metadata"].as_object_mut() {
+                    metadata.remove("managedFields");
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The object as an item: a built-in one has no kind.
+    pub fn write(&self, format: Format, out: &mut Vec<u8>) -> Result<(), Fault> {
+        match (self, format) {
+            (Self::Builtin(message, bytes), Format::Json) => to_json::served(message, bytes, out)?,
+            (Self::Builtin(_, bytes), Format::Protobuf) => out.extend_from_slice(bytes),
+            (Self::Custom(object), _) => json::write_value(object, out),
+        }
+        Ok(())
+    }
+
+    /// A PartialObjectMetadata: in JSON with its kind, in protobuf the bare message.
+    pub fn write_metadata(
+        &self,
+        format: Format,
+        version: MetaVersion,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Fault> {
+        let (message, mut partial) = (schema::meta(PARTIAL), Vec::new());
+        match self {
+            Self::Builtin(_, bytes) => {
+                wire::put_bytes(METADATA, &wire::merged(bytes, METADATA)?, &mut partial)
+            }
+            Self::Custom(object) => {
+                partial = encode(message, &json!({"metadata": object["metadata"]}))?
+            }
+        }
+        match format {
+            Format::Protobuf => out.append(&mut partial),
+            Format::Json => {
+                let opening = to_json::opening(version.api_version(), PARTIAL);
+                to_json::stored(message, &opening, &partial, out)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// What a table's cells are read from.
+    pub fn into_tree(mut self) -> Result<Value, Fault> {
+        if let Self::Custom(object) = self {
+            return Ok(object);
+        }
+        // They are a third of the text, and in no built-in column.
+        self.drop_managed_fields()?;
+        let mut text = Vec::new();
+        self.write(Format::Json, &mut text)?;
+        tree::parse(String::from_utf8_lossy(&text).as_bytes())
+    }
+}
+
+fn encode(message: &Message, object: &Value) -> Result<Vec<u8>, Fault> {
+    let (mut text, mut bytes) = (Vec::new(), Vec::new());
+    json::write_value(object, &mut text);
+    to_protobuf::message(message, &text, &mut bytes)?;
+    Ok(bytes)
+}
+
+fn copy_except(message: &[u8], number: u32, out: &mut Vec<u8>) -> Result<(), Fault> {
+    let mut reader = Reader::new(message);
+    while let Some(record) = reader.read()? {
+        if record.number != number {
+            wire::put_record(record, out);
+        }
+    }
+    Ok(())
+}
