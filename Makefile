@@ -5,7 +5,7 @@ BIN := $(shell scripts/tools --bin)
 export PROTOC ?= $(BIN)/protoc
 
 CONTROL_PLANE := etcd kube-apiserver kubectl
-TEST_TOOLS := $(CONTROL_PLANE) etcd-3.4 etcdctl grpcurl prometheus promtool
+TEST_TOOLS := $(CONTROL_PLANE) etcd-3.4 etcdctl grpcurl prometheus promtool python-kubernetes
 ifeq ($(shell uname -s),Linux)
 # Kubernetes releases these for Linux only.
 TEST_TOOLS += kube-controller-manager kube-scheduler

@@ -94,3 +94,12 @@ pypi() {
   package "pypi-$1" create_venv "$1"
   offer "$package/env/bin/$program"
 }
+
+# python_with REQUIREMENT: an interpreter that has it. Through a mere link, Python would not find it.
+python_with() {
+  command -v python3 >/dev/null
+  package "pypi-$1" create_venv "$1"
+  printf '#!/usr/bin/env bash\nexec %q "$@"\n' "$package/env/bin/python" >"$package/python"
+  chmod +x "$package/python"
+  offer "$package/python"
+}

@@ -12,7 +12,7 @@ use frame::Frame;
 use super::error::{DecodeError, Fault};
 use super::splice::{RESOURCE_VERSION, Splice};
 use super::stored::Stored;
-use super::table::Table;
+use super::table::{self, Rank, Table};
 use super::whole::{PARTIAL, Whole};
 use super::{convert, custom, json, schema, to_json, to_protobuf, wire};
 use crate::api::accept::{Form, Format, View};
@@ -76,6 +76,11 @@ impl Encoder {
             object,
             list,
         }
+    }
+
+    /// What a list is to be sorted by, if not by key.
+    pub fn rank(&self) -> Option<Rank> {
+        self.table.as_ref().and(table::rank(&self.resource))
     }
 
     fn is_plain(&self) -> bool {
@@ -170,7 +175,11 @@ impl Encoder {
     pub fn list_end(&self, meta: &ListMeta, empty: bool, out: &mut Vec<u8>) {
         if self.form.format == Format::Json {
             // Go writes a slice that nothing was appended to as null.
-            let is_nil = matches!(self.form.view, View::Metadata(_));
+            let is_nil = match self.form.view {
+                View::Objects => false,
+                View::Metadata(_) => true,
+                View::Table(..) => table::has_nil_rows(&self.resource),
+            };
             out.extend_from_slice(match (empty, is_nil) {
                 (false, _) => b"]",
                 (true, false) => b"[]",

@@ -1,6 +1,7 @@
 //! Tables: the columns that kubectl prints for a resource, and an object's row.
 
 mod age;
+mod builtin;
 mod custom;
 mod jsonpath;
 
@@ -8,17 +9,20 @@ use serde_json::Value;
 
 use super::error::Fault;
 use super::whole::Whole;
-use super::{json, to_json};
+use super::{Object, json, to_json};
 use crate::api::accept::{Format, Include, MetaVersion};
-use crate::api::resource::Resource;
+use crate::api::builtin::NEWEST_MINOR;
+use crate::api::resource::{Resource, SelectableField};
 
 const INITIAL_EVENTS_END: &str = "k8s.io/initial-events-end";
 
+/// From a stored value to its place among the rows.
+pub type Rank = fn(&[u8]) -> Option<i64>;
 type Reader = Box<dyn Fn(&Value) -> Value + Send + Sync>;
 
 struct Column {
     name: String,
-    /// An OpenAPI type and format.
+    /// An OpenAPI type and format. With no type, the cell has no column over it.
     kind: String,
     format: String,
     help: String,
@@ -33,13 +37,31 @@ pub struct Table {
     include: Include,
     /// Replaces the first brace of an embedded built-in object.
     object_opening: Option<Vec<u8>>,
+    of_pods: bool,
+}
+
+/// Whether a table with no rows has `null` for them.
+pub fn has_nil_rows(resource: &Resource) -> bool {
+    resource.custom.is_none() && !builtin::has_printer(&resource.kind)
+}
+
+/// The number that rows are sorted by, for the one kind whose rows are not in key order.
+pub fn rank(resource: &Resource) -> Option<Rank> {
+    (resource.custom.is_none() && resource.kind == "FlowSchema").then_some(|value| {
+        let precedence = SelectableField::text("spec.matchingPrecedence");
+        Object::open(None, value)
+            .ok()?
+            .field(&precedence)
+            .parse()
+            .ok()
+    })
 }
 
 impl Table {
     pub fn new(resource: &Resource, version: MetaVersion, include: Include) -> Self {
         let columns = match &resource.custom {
             Some(definition) => custom::columns(&definition.columns),
-            None => custom::columns(&[]),
+            None => builtin::columns(&resource.kind, resource.release.unwrap_or(NEWEST_MINOR)),
         };
         let opening = || to_json::opening(&resource.api_version(), &resource.kind);
         let object_opening = resource.custom.is_none().then(opening);
@@ -48,13 +70,14 @@ impl Table {
             version,
             include,
             object_opening,
+            of_pods: resource.custom.is_none() && resource.kind == "Pod",
         }
     }
 
     /// The JSON of `columnDefinitions`.
     pub fn definitions(&self) -> Vec<u8> {
         let mut out = vec![b'['];
-        for column in &self.columns {
+        for column in self.columns.iter().filter(|column| !column.kind.is_empty()) {
             for (key, text) in [
                 (r#"{"name":"#, &column.name),
                 (r#","type":"#, &column.kind),
@@ -84,6 +107,9 @@ impl Table {
         out.extend_from_slice(br#"{"cells":"#);
         let cells = self.columns.iter().map(|column| (column.read)(&object));
         json::write_value(&cells.collect(), out);
+        if self.of_pods {
+            out.extend_from_slice(builtin::row_conditions(&object).as_bytes());
+        }
         out.extend_from_slice(br#","object":"#);
         // The end of a streaming list is told by its metadata alone.
         let omitted = self.include == Include::None

@@ -27,6 +27,7 @@ fn resource(api_version: &str, kind: &str) -> Resource {
         deprecation: None,
         fields: Vec::new(),
         needs_conversion: None,
+        release: None,
         custom: None,
     }
 }

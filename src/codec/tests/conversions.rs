@@ -55,7 +55,7 @@ fn a_core_event_is_served_under_the_names_of_its_newer_group() {
     let encoder = encoder(&events, Format::Protobuf);
     let item = written(|out| encoder.item(&value, 7, out).unwrap());
     assert_eq!(
-        written(|out| encoder.object(&item, out)),
+        written(|out| encoder.object(&item, 7, out)),
         store("events.k8s.io/v1", "Event", expected)
     );
 }

@@ -9,6 +9,7 @@ pub fn list(encoder: &Encoder, values: &[&[u8]]) -> Vec<u8> {
         resource_version: 9,
         continue_token: Some("next".into()),
         remaining: Some(3),
+        shard: None,
     };
     let len = values
         .iter()
@@ -23,22 +24,22 @@ pub fn list(encoder: &Encoder, values: &[&[u8]]) -> Vec<u8> {
                 out,
             );
         }
-        encoder.list_end(&meta, out);
+        encoder.list_end(&meta, values.is_empty(), out);
     })
 }
 
 #[test]
 fn json_items_have_a_kind_everywhere_but_in_a_list() {
     let (maps, value) = (resource("v1", "ConfigMap"), store("v1", "ConfigMap", MAP));
-    let (encoder, item) = (encoder(&maps, Format::Json), serve(&maps, &value));
+    let (mut encoder, item) = (encoder(&maps, Format::Json), serve(&maps, &value));
     let object =
         r#"{"kind":"ConfigMap","apiVersion":"v1","metadata":{"name":"a","resourceVersion":"7"}}"#;
     assert_eq!(
-        text(|out| encoder.object(item.as_bytes(), out)),
+        text(|out| encoder.object(item.as_bytes(), 7, out)),
         format!("{object}\n")
     );
     assert_eq!(
-        text(|out| encoder.event("ADDED", item.as_bytes(), out)),
+        text(|out| encoder.event("ADDED", item.as_bytes(), 7, out)),
         format!("{{\"type\":\"ADDED\",\"object\":{object}}}\n")
     );
     let head = r#"{"kind":"ConfigMapList","apiVersion":"v1","metadata":{"resourceVersion":"9","continue":"next","remainingItemCount":3}"#;
@@ -50,7 +51,7 @@ fn json_items_have_a_kind_everywhere_but_in_a_list() {
 
 #[test]
 fn protobuf_is_the_stored_message_with_its_revision() {
-    let encoder = encoder(&resource("v1", "ConfigMap"), Format::Protobuf);
+    let mut encoder = encoder(&resource("v1", "ConfigMap"), Format::Protobuf);
     let value = store("v1", "ConfigMap", MAP);
     let item = written(|out| encoder.item(&value, 7, out).unwrap());
     assert_eq!(
@@ -59,10 +60,10 @@ fn protobuf_is_the_stored_message_with_its_revision() {
     );
 
     let object = envelope("v1", "ConfigMap", &item);
-    assert_eq!(written(|out| encoder.object(&item, out)), object);
+    assert_eq!(written(|out| encoder.object(&item, 7, out)), object);
     let event = [field(1, "ADDED"), field(2, field(1, object))].concat();
     assert_eq!(
-        written(|out| encoder.event("ADDED", &item, out)),
+        written(|out| encoder.event("ADDED", &item, 7, out)),
         [&[0, 0, 0, event.len() as u8], &event[..]].concat()
     );
     let body = [

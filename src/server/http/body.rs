@@ -22,7 +22,7 @@ const CHUNK_CAPACITY: usize = CHUNK + (16 << 10);
 /// The first chunk is made at once, so that a failure in it is still an error reply. A later one
 /// aborts the reply, which therefore never ends as a valid list.
 pub async fn list(
-    listing: Listing,
+    mut listing: Listing,
     mut renderer: Renderer,
     style: Style,
 ) -> Result<Body, ReadError> {
@@ -34,12 +34,20 @@ pub async fn list(
         let list = yaml::List::start(&std::mem::take(&mut head), &mut head);
         yaml = Some(list.map_err(|error| Status::internal(error.to_string()))?);
     }
+    // Only FlowSchemas are sorted, and a cluster has a few dozen.
+    let mut sorted = Vec::new();
+    if let Some(rank) = encoder.rank() {
+        while let page @ [_, ..] = &listing.next().await?[..] {
+            sorted.extend_from_slice(page);
+        }
+        sorted.sort_by_cached_key(|entry| rank(&entry.value));
+    }
     let mut writer = ListWriter {
         listing,
         renderer,
         indenter: style.indenter(),
         yaml,
-        page: Vec::new().into_iter(),
+        page: sorted.into_iter(),
         written: 0,
         ended: false,
     };
