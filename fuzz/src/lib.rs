@@ -1,0 +1,31 @@
+//! What must hold of each parser, whatever its input. Each `holds` panics if it does not.
+
+pub mod requests;
+pub mod selectors;
+pub mod stored;
+pub mod tokens;
+
+/// The two modules that do no I/O, compiled from their own files: the crate keeps them private.
+#[path = "../../src"]
+pub mod product {
+    pub mod api;
+    pub mod codec;
+}
+
+use product::{api, codec};
+
+/// A refusal blames the client, and can be sent in either format.
+fn is_sound(refusal: &api::status::Status) {
+    assert!((400..500).contains(&refusal.code), "{refusal:?}");
+    let json: serde_json::Value = serde_json::from_slice(&refusal.to_json()).unwrap();
+    assert_eq!(json["message"].as_str().unwrap_or(""), refusal.message);
+    assert!(!refusal.to_protobuf().is_empty());
+}
+
+fn pods() -> &'static api::resource::Resource {
+    static PODS: std::sync::OnceLock<api::resource::Resource> = std::sync::OnceLock::new();
+    PODS.get_or_init(|| {
+        let mut all = api::builtin::resources(api::builtin::NEWEST_MINOR).into_iter();
+        all.find(|resource| resource.plural == "pods").unwrap()
+    })
+}

@@ -1,0 +1,143 @@
+//! What passes `check` renders in every format, as valid JSON that agrees with the protobuf and
+//! with what selectors see. What fails it gives errors, never a panic or half a reply.
+
+use std::sync::{Arc, LazyLock};
+
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use crate::api::resource::Resource;
+use crate::api::{builtin, custom};
+use crate::codec::{self, Encoder, Format, Object};
+
+const REVISION: i64 = 42;
+const WIDGET: &[u8] =
+    br#"{"apiVersion":"example.com/v1","kind":"Widget","metadata":{"name":"a"},"spec":"#;
+
+static RESOURCES: LazyLock<Vec<Arc<Resource>>> = LazyLock::new(|| {
+    let minor = builtin::NEWEST_MINOR;
+    let all = [
+        builtin::resources(minor),
+        builtin::optional_resources(minor),
+        widgets(),
+    ];
+    all.into_iter().flatten().map(Arc::new).collect()
+});
+
+pub fn holds(input: &[u8]) {
+    value(input);
+    if input.starts_with(b"{") {
+        _ = custom::resources(input);
+        value(&[WIDGET, input, b"}"].concat());
+    }
+}
+
+fn value(value: &[u8]) {
+    let decoded = codec::decode(value);
+    if codec::check(None, value).is_ok() {
+        Object::open(None, value).expect("a checked value opens");
+        is_json(&decoded.expect("a checked value decodes"));
+    }
+    for resource in RESOURCES.iter() {
+        // The others would all refuse it alike.
+        let head = &value[..value.len().min(96)];
+        if memchr::memmem::find(head, resource.kind.as_bytes()).is_some() {
+            served_as(resource, value);
+        }
+    }
+}
+
+fn served_as(resource: &Arc<Resource>, value: &[u8]) {
+    let json = render(resource, Format::Json, value);
+    let protobuf = render(resource, Format::Protobuf, value);
+    let object = Object::open(Some(resource), value);
+    for field in &resource.fields {
+        _ = object.as_ref().map(|object| object.field(field));
+    }
+    if codec::check(Some(resource), value).is_err() {
+        return;
+    }
+    let json = json.expect("a checked value renders as JSON");
+    let protobuf = protobuf.expect("a checked value renders as protobuf");
+    is_json(&json);
+    if resource.custom.is_none() && codec::check(Some(resource), &protobuf).is_ok() {
+        let again = render(resource, Format::Json, &protobuf).unwrap();
+        assert_eq!(
+            String::from_utf8_lossy(&again),
+            String::from_utf8_lossy(&json)
+        );
+    }
+    let object = object.expect("a checked value opens");
+    // Go passes on some raw JSON that serde builds no tree of, such as a lone surrogate.
+    if let Ok(served) = serde_json::from_slice::<Value>(&json) {
+        agrees(&object, &served["metadata"]);
+    }
+}
+
+fn agrees(object: &Object<'_>, metadata: &Value) {
+    // Go and Rust replace broken UTF-8 with different numbers of this character.
+    let same = |seen: &str, served: &Value| {
+        assert!(
+            seen.contains('\u{fffd}') || seen == served.as_str().unwrap_or(""),
+            "{seen:?} in {metadata}"
+        );
+    };
+    same(&REVISION.to_string(), &metadata["resourceVersion"]);
+    same(&object.name(), &metadata["name"]);
+    same(&object.namespace(), &metadata["namespace"]);
+    object.for_each_label(|key, value| {
+        if !key.contains('\u{fffd}') {
+            assert_eq!(object.label(key).as_deref(), Some(value));
+            same(value, &metadata["labels"][key]);
+        }
+    });
+}
+
+/// The body of a get.
+fn render(resource: &Arc<Resource>, format: Format, value: &[u8]) -> Option<Vec<u8>> {
+    let encoder = Encoder::new(resource.clone(), format);
+    let (mut item, mut body) = (Vec::new(), Vec::new());
+    if encoder.item(value, REVISION, &mut item).is_err() {
+        assert!(item.is_empty(), "a failure left half an item");
+        return None;
+    }
+    if format == Format::Protobuf {
+        let mut listed = Vec::new();
+        encoder.list_item(&item, true, &mut listed);
+        assert_eq!(encoder.list_item_len(value, REVISION), Ok(listed.len()));
+    }
+    encoder.object(&item, &mut body);
+    Some(body)
+}
+
+fn is_json(text: &[u8]) {
+    if let Err(error) = serde_json::from_slice::<IgnoredAny>(text) {
+        panic!("{error} in {}", String::from_utf8_lossy(text));
+    }
+}
+
+/// A custom resource whose schema prunes, defaults, keeps and embeds.
+fn widgets() -> Vec<Resource> {
+    let names = json!({"plural": "widgets", "kind": "Widget", "listKind": "WidgetList"});
+    let size = json!({"type": "object", "properties": {"size": {"type": "integer", "default": 3}}});
+    let spec = json!({"type": "object", "properties": {
+        "kind": {"type": "string", "default": "plain"},
+        "items": {"type": "array", "items": size},
+        "metadata": {"type": "object", "additionalProperties": size},
+        "spec": {"type": "object", "x-kubernetes-preserve-unknown-fields": true},
+        "status": {"type": "object", "nullable": true, "x-kubernetes-embedded-resource": true},
+    }});
+    let crd = json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "spec": {"group": "example.com", "names": names, "scope": "Namespaced", "versions": [{
+            "name": "v1",
+            "served": true,
+            "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}},
+            "selectableFields": [{"jsonPath": ".spec.kind"}],
+        }]},
+        "status": {"conditions": [{"type": "Established", "status": "True"}], "acceptedNames": names},
+    });
+    let resources = custom::resources(crd.to_string().as_bytes()).unwrap();
+    assert_eq!(resources.len(), 1);
+    resources
+}
