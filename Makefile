@@ -13,9 +13,9 @@ endif
 
 FILES = git ls-files --cached --others --exclude-standard
 PYTHON_FILES = $(shell $(FILES) '*.py')
-SHELL_FILES = $(shell $(FILES) '*.sh'; git grep --untracked -l '^.!/.*sh$$' -- scripts .ci)
+SHELL_FILES = $(shell $(FILES) '*.sh'; git grep --untracked -l '^.!/.*sh$$' -- scripts .ci fuzz)
 
-.PHONY: build install demo test lint bench check-install protoc
+.PHONY: build install demo test lint bench soak fuzz check-install protoc
 
 build: protoc
 	cargo build --locked --release
@@ -36,6 +36,8 @@ lint: protoc
 	@scripts/tools shellcheck ruff mypy
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
+	cargo clippy --manifest-path fuzz/Cargo.toml --locked --no-default-features --target-dir target -- -D warnings
 	"$(BIN)/shellcheck" --external-sources $(SHELL_FILES)
 	"$(BIN)/ruff" check $(PYTHON_FILES)
 	"$(BIN)/mypy" --strict $(PYTHON_FILES)
@@ -43,6 +45,17 @@ lint: protoc
 bench: protoc
 	@scripts/tools etcd kube-apiserver
 	cargo bench --locked --bench compare -- $(ARGS)
+
+SOAK_DURATION ?= 10m
+SOAK_SEED ?= $(shell date +%s)
+soak: protoc
+	@scripts/tools etcd
+	SOAK_DURATION=$(SOAK_DURATION) SOAK_SEED=$(SOAK_SEED) \
+	  cargo test --locked --release --test e2e -- --nocapture soak::the_invariants_hold
+
+FUZZ_SECONDS ?= 600
+fuzz:
+	fuzz/run $(FUZZ_SECONDS) $(ARGS)
 
 check-install: protoc
 	@scripts/tools $(CONTROL_PLANE)

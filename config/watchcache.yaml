@@ -1,0 +1,95 @@
+# Every setting of `watchcache serve --config FILE`. Remove the # before a key to set it.
+# The value shown is the default, or an example where the comment says so.
+# A flag wins over a WATCHCACHE_* variable, which wins over this file.
+
+# ---- etcd
+
+# The members to read from, the nearest first.
+#etcd-endpoints: [http://127.0.0.1:2379]
+# The keys to mirror: kube-apiserver's --etcd-prefix.
+#etcd-prefix: /registry
+# Examples: the authority that signed etcd's certificate, and the client certificate to show to etcd.
+#etcd-cafile: /etc/watchcache/etcd/ca.crt
+#etcd-certfile: /etc/watchcache/etcd/client.crt
+#etcd-keyfile: /etc/watchcache/etcd/client.key
+# Example: a login for etcd's own authentication.
+#etcd-user: "watchcache:password"
+
+# ---- Listeners: HOST:PORT, unix:PATH or off
+
+# Kubernetes' HTTP API, the probes and the metrics.
+#http-listen: 127.0.0.1:9379
+# The gRPC API.
+#grpc-listen: 127.0.0.1:9380
+# /metrics, /livez and /readyz alone, without TLS, for Prometheus and the kubelet.
+#metrics-listen: off
+
+# ---- Access to HTTP and gRPC: see docs/security.md
+
+# Examples: the certificate to serve TLS with.
+#tls-cert-file: /etc/watchcache/tls.crt
+#tls-private-key-file: /etc/watchcache/tls.key
+# Examples: the authority that signs clients' certificates, and the common names that may read.
+#client-ca-file: /etc/watchcache/client-ca.crt
+#client-allowed-names: [dashboard, inventory]
+# Let anyone who can connect read everything but Secrets.
+#insecure-no-auth: false
+# Serve Secrets to whoever may read anything.
+#insecure-serve-secrets: false
+
+# ---- Behaviour
+
+# The cluster's release, which decides the built-in resources.
+#kubernetes-version: 1.34
+# Example: API versions to turn on or off, as on kube-apiserver.
+#runtime-config: {resource.k8s.io/v1beta2: true}
+# Example: resources to neither hold nor serve, such as those kept in another etcd.
+#exclude-resources: [events]
+# Example: all gates are on by default. docs/configuration.md lists them.
+#feature-gates: {WatchList: false}
+# How often the mirror's digests are compared with etcd's.
+#check-period: 5m
+# How often a watch that allows bookmarks gets one.
+#bookmark-period: 1m
+# /readyz fails when the mirror has not been known to be current for this long.
+#max-staleness: 30s
+# After SIGTERM, how long to keep serving while /readyz fails.
+#shutdown-delay-duration: 0s
+# After that, how long open requests have to end.
+#shutdown-timeout: 10s
+
+# ---- Limits: docs/operations.md says what happens past each
+
+# The memory for the mirror.
+#max-mirror-size: 4GiB
+# The memory for past changes, and how long they are kept.
+#history-size: 128MiB
+#history-age: 5m
+# The memory for rendered JSON.
+#render-cache-size: 256MiB
+# Open connections on each listener.
+#max-connections: 20000
+# Open watches.
+#max-watchers: 100000
+# Lists in progress, and those of them that etcd answers.
+#max-lists: 1000
+#max-forwarded-lists: 16
+# Watches that etcd answers while the mirror is past its ceiling.
+#max-forwarded-watches: 500
+# Watches that catch up from etcd at once.
+#max-catch-ups: 64
+# A request's line and headers, or a gRPC request's message.
+#max-request-size: 64KiB
+# A label or field selector.
+#max-selector-length: 16KiB
+# How long a client may leave a reply unread.
+#stall-timeout: 1m
+# How long a client may take over a list, or over a watch's initial events.
+#request-timeout: 10m
+
+# ---- Logs, on standard error
+
+# Either text or json.
+#log-format: text
+# The least severe lines to log. At debug, each request has one.
+#log-level: info
