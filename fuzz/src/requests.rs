@@ -3,7 +3,7 @@
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::api::accept;
+use crate::api::accept::{self, Verb};
 use crate::api::options::{At, Params};
 use crate::api::path::{self, ResourcePath};
 use crate::api::status::Status;
@@ -20,9 +20,10 @@ pub fn holds(input: &[u8]) {
         options(&params, path.and_then(|path| path.name).as_deref());
     }
     accepted(Params::for_get(query));
-    for (protobuf, watch) in [(true, false), (false, true)] {
-        if let Some(chosen) = accepted(accept::negotiate(Some(media), protobuf, watch)) {
-            assert!(protobuf || !chosen.content_type(watch).contains("protobuf"));
+    for (protobuf, verb) in [(true, Verb::List), (false, Verb::Watch)] {
+        if let Some(chosen) = accepted(accept::negotiate(Some(media), protobuf, verb)) {
+            let objects = chosen.form.view == accept::View::Objects;
+            assert!(protobuf || !objects || chosen.form.format == accept::Format::Json);
         }
     }
 }
@@ -69,6 +70,7 @@ fn query_of(params: &Params) -> String {
         ("limit", Some(params.limit.to_string())),
         ("continue", Some(params.continue_token.clone())),
         ("labelSelector", Some(params.label_selector.clone())),
+        ("shardSelector", Some(params.shard_selector.clone())),
         ("fieldSelector", Some(params.field_selector.clone())),
         (
             "timeoutSeconds",

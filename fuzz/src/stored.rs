@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
+use crate::api::accept::{Form, Include, MetaVersion, View};
 use crate::api::resource::Resource;
 use crate::api::{builtin, custom};
 use crate::codec::{self, Encoder, Format, Object};
@@ -60,6 +61,16 @@ fn served_as(resource: &Arc<Resource>, value: &[u8]) {
     let json = json.expect("a checked value renders as JSON");
     let protobuf = protobuf.expect("a checked value renders as protobuf");
     is_json(&json);
+    for view in [
+        View::Metadata(MetaVersion::V1),
+        View::Table(MetaVersion::V1, Include::Metadata),
+    ] {
+        let form = Form {
+            view,
+            ..Format::Json.into()
+        };
+        is_json(&render(resource, form, value).expect("a checked value renders in every view"));
+    }
     if resource.custom.is_none() && codec::check(Some(resource), &protobuf).is_ok() {
         let again = render(resource, Format::Json, &protobuf).unwrap();
         assert_eq!(
@@ -94,19 +105,20 @@ fn agrees(object: &Object<'_>, metadata: &Value) {
 }
 
 /// The body of a get.
-fn render(resource: &Arc<Resource>, format: Format, value: &[u8]) -> Option<Vec<u8>> {
-    let encoder = Encoder::new(resource.clone(), format);
+fn render(resource: &Arc<Resource>, form: impl Into<Form>, value: &[u8]) -> Option<Vec<u8>> {
+    let form = form.into();
+    let encoder = Encoder::new(resource.clone(), form);
     let (mut item, mut body) = (Vec::new(), Vec::new());
     if encoder.item(value, REVISION, &mut item).is_err() {
         assert!(item.is_empty(), "a failure left half an item");
         return None;
     }
-    if format == Format::Protobuf {
+    if form.format == Format::Protobuf {
         let mut listed = Vec::new();
         encoder.list_item(&item, true, &mut listed);
         assert_eq!(encoder.list_item_len(value, REVISION), Ok(listed.len()));
     }
-    encoder.object(&item, &mut body);
+    encoder.object(&item, REVISION, &mut body);
     Some(body)
 }
 
