@@ -17,7 +17,9 @@ const ENDPOINTS: &str = "etcd_endpoints";
 
 /// Parses the arguments, or exits with a message.
 pub fn parse<T: Parser>(mut arguments: Vec<OsString>) -> T {
-    let command = T::command().mut_subcommand(SERVE, |serve| serve.mut_args(switchable));
+    let command = T::command().mut_subcommand(SERVE, |serve| {
+        serve.mut_args(|arg| switchable(arg).ignore_case(true))
+    });
     // A first pass gathers the three sources as text, so that all of them are read the same way.
     let gathering = command
         .clone()
@@ -125,6 +127,8 @@ fn switchable(mut arg: Arg) -> Arg {
 /// The file's settings, each as a flag under its id.
 fn read(path: &Path, serve: &Command) -> Result<HashMap<Id, OsString>, String> {
     let text = text(&std::fs::read(path).map_err(|error| error.to_string())?)?;
+    // Text that is copied from a web page has no-break spaces.
+    let text = text.replace('\u{a0}', " ");
     // `off` is an address here, and `007` a name.
     let options = serde_saphyr::options! {
         strict_booleans: true,

@@ -145,7 +145,7 @@ async fn endpoints_are_read_as_typed_from_every_source() {
             };
             std::fs::write(
                 &file,
-                format!("metrics-listen: off\netcd-endpoints: {in_file}"),
+                format!("metrics-listen:\u{a0}off\nlog-format: JSON\netcd-endpoints: {in_file}"),
             )
             .unwrap();
             match source {
