@@ -85,7 +85,9 @@ pub async fn inflict(soak: &Soak, mut random: Rng, duration: Duration) {
             sleep(Duration::from_millis(random.u64(100..1500))).await;
             fault.strike(soak, &mut random).await;
             if round == 0 || random.bool() {
+                let healed = Instant::now();
                 recovery(soak).await;
+                println!("{fault:?}: recovered in {:.1?}", healed.elapsed());
             }
         }
     }
