@@ -72,6 +72,11 @@ impl Reads {
         &self.catalog
     }
 
+    /// The places under the limit on watches, which all faces share.
+    pub fn watchers(&self) -> &Arc<Semaphore> {
+        &self.watchers
+    }
+
     pub fn cache(&self) -> &Arc<RenderCache> {
         &self.cache
     }

@@ -9,7 +9,7 @@ mod tail;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout};
 
 use self::decide::Conditions;
@@ -58,7 +58,7 @@ pub struct Router {
     gates: Gates,
     forwarded_lists: Arc<Semaphore>,
     forwarded_watches: Semaphore,
-    catch_ups: Semaphore,
+    catch_ups: Arc<Semaphore>,
 }
 
 impl Router {
@@ -69,7 +69,7 @@ impl Router {
             gates: settings.gates,
             forwarded_lists: Arc::new(Semaphore::new(settings.max_forwarded_lists)),
             forwarded_watches: Semaphore::new(settings.max_forwarded_watches),
-            catch_ups: Semaphore::new(settings.max_catch_ups),
+            catch_ups: Arc::new(Semaphore::new(settings.max_catch_ups)),
         })
     }
 
@@ -83,6 +83,16 @@ impl Router {
 
     pub fn supports_consistent_reads(&self) -> bool {
         self.gates.consistent_list_from_cache && self.upstream.progress_is_reliable()
+    }
+
+    /// Waits for a place among the lists that etcd answers.
+    pub async fn queue_list(&self) -> Option<OwnedSemaphorePermit> {
+        self.forwarded_lists.clone().acquire_owned().await.ok()
+    }
+
+    /// Waits for a place among the watches that catch up from etcd.
+    pub async fn queue_catch_up(&self) -> Option<OwnedSemaphorePermit> {
+        self.catch_ups.clone().acquire_owned().await.ok()
     }
 
     /// Opens the source that answers `query`.

@@ -1,6 +1,7 @@
 //! The faces of the sidecar. They translate between a protocol and `reads`, and decide nothing.
 
 mod connection;
+pub mod etcd;
 pub mod grpc;
 mod health;
 pub mod http;

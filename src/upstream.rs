@@ -7,6 +7,7 @@ mod connection;
 mod endpoint;
 mod error;
 mod kv;
+mod link;
 mod pager;
 mod version;
 mod watch;
@@ -22,6 +23,7 @@ pub use self::connection::{Connection, Credentials, Header};
 pub use self::endpoint::Endpoint;
 pub use self::error::Error;
 pub use self::kv::{Key, KeyRange, KeyValue, Revision};
+pub use self::link::Link;
 pub use self::pager::Pager;
 use self::version::Version;
 pub use self::watch::{Event, Update, Watch};
@@ -65,6 +67,11 @@ impl Upstream {
             probe_key,
             preferred: AtomicUsize::new(0),
         })
+    }
+
+    /// Whether etcd may know the sidecar by a certificate or a login.
+    pub fn has_credentials(&self) -> bool {
+        self.credentials.tls.is_some() || self.credentials.login.is_some()
     }
 
     /// Whether some member has answered, and every one that has sends true progress messages.

@@ -1,6 +1,7 @@
 //! `watchcache serve`: check the flags, bind, run until a signal, drain.
 
 mod args;
+mod etcd_port;
 mod parts;
 mod plan;
 mod values;
@@ -17,7 +18,7 @@ use self::parts::Parts;
 use self::plan::Plan;
 use self::values::Gate;
 use super::logging;
-use crate::server::{self, Address, Lifecycle, Limits, Listener, grpc, http};
+use crate::server::{self, Address, Lifecycle, Limits, Listener, etcd, grpc, http};
 use crate::tls::ServerTls;
 use crate::{catalog, checker, metrics};
 
@@ -137,6 +138,16 @@ fn listen(args: &Args, plan: Plan, parts: &Parts, lifecycle: &Lifecycle) -> anyh
             limits,
             lifecycle.clone(),
         ));
+    }
+    if let Some(listener) = bind("etcd", &args.etcd_port.etcd_listen, &plan.etcd_port.tls)? {
+        let face = etcd::Port::face(
+            parts.router.clone(),
+            plan.etcd_port.settings,
+            reads.watchers().clone(),
+            lifecycle.draining.clone(),
+        );
+        let serving = server::serve(listener, face, limits, lifecycle.clone());
+        lifecycle.connections.spawn(serving);
     }
     if let Some(listener) = bind("metrics", &args.listen.metrics_listen, &None)? {
         // It is never drained: the kubelet and Prometheus get answers to the end.

@@ -24,6 +24,7 @@ pub(super) struct Freshness {
     progress_wanted: Notify,
     /// The mirror has every write acknowledged before this moment.
     confirmed: Mutex<Instant>,
+    last_header: Mutex<Header>,
 }
 
 impl Default for Freshness {
@@ -34,6 +35,7 @@ impl Default for Freshness {
             waiting: Mutex::default(),
             progress_wanted: Notify::new(),
             confirmed: Mutex::new(Instant::now()),
+            last_header: Mutex::default(),
         }
     }
 }
@@ -81,9 +83,15 @@ impl Mirror {
                 .subscribe();
             self.freshness.probe_wanted.notify_one();
             if let Ok(Some(header)) = round.wait_for(Option::is_some).await.map(|answer| *answer) {
+                *self.freshness.last_header.lock() = header;
                 return header;
             }
         }
+    }
+
+    /// The answer to a recent probe.
+    pub fn last_header(&self) -> Header {
+        *self.freshness.last_header.lock()
     }
 
     /// Waits until the mirror has reached `revision`, or is no longer ready.

@@ -41,6 +41,15 @@ pub enum Reason {
     Quarantined,
     /// The prefix is larger than the mirror's ceiling.
     Overflowed,
+    /// The mirror has not been known to be current for some seconds.
+    Lagging,
+    /// Some of the keys lie outside the mirror.
+    KeysNotHeld,
+    UnsupportedOption,
+    /// The caller has a token of etcd's.
+    Authenticated,
+    /// etcd did not allow a read at that revision without credentials.
+    Unvouched,
 }
 
 impl Reason {
@@ -61,6 +70,11 @@ impl Reason {
             Self::NotReady => "not-ready",
             Self::Quarantined => "quarantined",
             Self::Overflowed => "overflowed",
+            Self::Lagging => "lagging",
+            Self::KeysNotHeld => "keys-not-held",
+            Self::UnsupportedOption => "unsupported-option",
+            Self::Authenticated => "authenticated",
+            Self::Unvouched => "unvouched",
         }
     }
 }

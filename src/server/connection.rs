@@ -54,7 +54,17 @@ pub struct Lifecycle {
     pub connections: TaskTracker,
 }
 
-/// What a listener serves. The request's extensions hold its [`Peer`].
+/// What a face keeps for as long as one connection lasts: one value of each type.
+#[derive(Clone, Default)]
+pub struct Locals(Arc<parking_lot::Mutex<http::Extensions>>);
+
+impl Locals {
+    pub fn get<T: Clone + Send + Sync + 'static>(&self, first: impl FnOnce() -> T) -> T {
+        self.0.lock().get_or_insert_with(first).clone()
+    }
+}
+
+/// What a listener serves. The request's extensions hold its [`Peer`] and its [`Locals`].
 pub trait Face:
     Service<
         Request<Incoming>,
@@ -180,9 +190,11 @@ impl<S: Face> Shared<S> {
     async fn speak(&self, io: Box<dyn Io>, peer: Peer, admitted: bool) {
         let used = Arc::new(AtomicBool::new(false));
         let (face, note_use) = (self.face.clone(), used.clone());
+        let locals = Locals::default();
         let service = service_fn(move |mut request: Request<Incoming>| {
             note_use.store(true, Ordering::Relaxed);
             request.extensions_mut().insert(peer.clone());
+            request.extensions_mut().insert(locals.clone());
             let face = face.clone();
             async move {
                 let response = match admitted {

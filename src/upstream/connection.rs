@@ -174,7 +174,10 @@ impl Connection {
 }
 
 /// Opens an HTTP/2 connection that ends when its sender and its streams are gone.
-async fn dial(endpoint: &Endpoint, tls: Option<&ClientTls>) -> Result<SendRequest<Body>, Error> {
+pub(super) async fn dial(
+    endpoint: &Endpoint,
+    tls: Option<&ClientTls>,
+) -> Result<SendRequest<Body>, Error> {
     let failed = |error: &dyn std::fmt::Display| Error::Connect(error.to_string());
     let tcp = TcpStream::connect((endpoint.host(), endpoint.port()))
         .await

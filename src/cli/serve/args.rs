@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::etcd_port::EtcdPort;
 use super::values::{Gate, Switch, count, duration, head_size, minor_version, period, size};
 use crate::cli::logging;
 use crate::server::Address;
@@ -28,6 +29,8 @@ pub struct Args {
     pub listen: Listen,
     #[command(flatten)]
     pub access: Access,
+    #[command(flatten)]
+    pub etcd_port: EtcdPort,
     #[command(flatten)]
     pub behaviour: Behaviour,
     #[command(flatten)]

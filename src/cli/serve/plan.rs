@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow, bail, ensure};
 
 use super::args::{self, Args};
+use super::etcd_port::PortPlan;
 use super::values::Switch;
 use crate::access::{self, Access};
 use crate::api::builtin;
@@ -25,6 +26,7 @@ pub struct Plan {
     /// `None` for a listener that is off.
     pub http: Option<Access>,
     pub grpc: Option<Access>,
+    pub etcd_port: PortPlan,
 }
 
 impl Plan {
@@ -45,6 +47,7 @@ impl Plan {
             "--grpc-listen",
             &args.listen.grpc_listen,
         ));
+        let etcd_port = faults.note(args.etcd_port.plan(&args.etcd));
         let plan = (|| {
             let (endpoints, credentials) = etcd?;
             Some(Self {
@@ -54,6 +57,7 @@ impl Plan {
                 tls: tls?,
                 http: http?,
                 grpc: grpc?,
+                etcd_port: etcd_port?,
             })
         })();
         plan.ok_or_else(|| anyhow!(faults.0.join("\nerror: ")))
@@ -71,7 +75,7 @@ impl Faults {
     }
 }
 
-fn key_pair(
+pub(super) fn key_pair(
     certificate: (&str, &Option<PathBuf>),
     key: (&str, &Option<PathBuf>),
 ) -> anyhow::Result<Option<KeyPair>> {
