@@ -8,6 +8,7 @@ mod common;
 mod consistency;
 mod deploy;
 mod differential;
+mod etcd_port;
 mod faults;
 mod grpc;
 mod harness;
