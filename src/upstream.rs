@@ -170,7 +170,10 @@ impl Upstream {
             let member = &self.members[index];
             match error::within(share, attempt(member)).await {
                 Ok(found) => {
-                    self.preferred.store(index, Ordering::Relaxed);
+                    // A slow success must not undo a failover that happened meanwhile.
+                    if index != first {
+                        self.preferred.store(index, Ordering::Relaxed);
+                    }
                     return Ok(found);
                 }
                 Err(error) => failures.push(format!("{}: {error}", member.endpoint)),
