@@ -47,6 +47,17 @@ async fn refusals(mut client: Client) -> Vec<(Code, String)> {
     ]
 }
 
+/// Whether a range gets any message when the header `name` is there but empty.
+async fn reads_with_empty(sidecar: &Sidecar, name: &str) -> bool {
+    let http = Http::new(&sidecar.url("etcd")).http2().header(name, "");
+    let http = http.header("content-type", "application/grpc");
+    let request = http.request("POST", "/etcdserverpb.KV/Range");
+    let reply = request
+        .body(b"\0\0\0\0\x08\x0a\x06/app/a".as_slice())
+        .send();
+    !reply.await.unwrap().bytes().await.unwrap().is_empty()
+}
+
 #[tokio::test]
 async fn once_etcd_authenticates_nobody_passes_as_the_sidecars_certificate() {
     let pki = Pki::new();
@@ -58,18 +69,12 @@ async fn once_etcd_authenticates_nobody_passes_as_the_sidecars_certificate() {
     let mut open = watch(&anonymous, "/app/", from(0)).await;
     anonymous.get("/app/a", None).await.unwrap();
     assert_eq!(reads(&sidecar, "source", "mirror").await, 2.0);
+    assert!(reads_with_empty(&sidecar, "token").await);
 
     etcd.client().auth_enable().await.unwrap();
     assert_eq!(refusals(anonymous).await, refusals(etcd.client()).await);
-    let http = Http::new(&sidecar.url("etcd")).http2();
-    let http = http.header("content-type", "application/grpc");
     for name in ["token", "authorization"] {
-        let request = http
-            .header(name, "")
-            .request("POST", "/etcdserverpb.KV/Range");
-        let request = request.body(b"\0\0\0\0\x08\x0a\x06/app/a".as_slice());
-        let reply = request.send().await.unwrap();
-        assert_ne!(reply.headers()["grpc-status"], "0");
+        assert!(!reads_with_empty(&sidecar, name).await, "{name}");
     }
 
     // As on etcd, a running watch goes on, and a new one on its stream is refused.
@@ -92,7 +97,9 @@ async fn once_etcd_authenticates_nobody_passes_as_the_sidecars_certificate() {
 
 #[tokio::test]
 async fn the_sidecars_login_is_not_lent_and_is_renewed_after_it_expires() {
-    let etcd = Etcd::builder().flag("--auth-token-ttl=1");
+    let etcd = Etcd::builder()
+        .flag("--auth-token-ttl=2")
+        .flag("--log-level=debug");
     let etcd = etcd.flag("--bcrypt-cost=4").start().await;
     add_users(&etcd).await;
     etcd.put("/app/a", "").await;
@@ -104,12 +111,10 @@ async fn the_sidecars_login_is_not_lent_and_is_renewed_after_it_expires() {
     assert_eq!(refusals(connect(&sidecar).await).await, expected);
 
     relay.refuse().await;
-    // Using a token renews it, so etcd's log is the only way to see one expire.
-    let expired = async || {
-        etcd.process
-            .log()
-            .contains(r#""user-name":"watchcache","token"#)
-    };
+    // This token outlives the sidecar's. Using it would renew it, so only the log shows its end.
+    login(etcd.url(), "reader").await;
+    let is_end = |line: &str| line.contains("deleted a simple token") && line.contains("reader");
+    let expired = async || etcd.process.log().lines().any(is_end);
     etcd.process.until("drops the token", expired).await;
     relay.accept();
     let put = ["--user=root:secret", "put", "/app/b", ""];
