@@ -4,6 +4,7 @@ mod bench;
 mod chart;
 mod client;
 mod data;
+mod etcd_port;
 mod growth;
 mod load;
 mod pods;
@@ -41,6 +42,8 @@ enum Table {
     Compare,
     /// HTTP/2, gRPC, indented JSON and gzip
     Protocols,
+    /// The etcd port, beside etcd and its gRPC proxy
+    EtcdPort,
     /// Custom resources and large ConfigMaps
     Data,
     /// Many watchers, many lists, and writes at full speed
@@ -66,6 +69,7 @@ async fn main() -> anyhow::Result<()> {
                     std::fs::write(&options.chart, chart::draw(&rows::run(&bench).await))?
                 }
                 Table::Protocols => protocols::run(&bench).await,
+                Table::EtcdPort => etcd_port::run(&bench).await,
                 Table::Data => data::run(&bench).await,
                 Table::Load => load::run(&bench).await,
                 Table::Growth => growth::run(&bench).await,
