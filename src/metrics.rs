@@ -38,7 +38,7 @@ metrics! {
     pub PROBES: IntCounter = IntCounter::new("watchcache_etcd_probes_total", "Revision probes, each shared by all the consistent reads that waited for it.");
     pub CATCH_UPS: IntCounter = IntCounter::new("watchcache_watch_catch_ups_total", "Watches opened on etcd for clients that were behind the mirror's history.");
     pub READS: IntCounterVec = IntCounterVec::new(Opts::new("watchcache_reads_total", "Routed reads, by who answered and why."), &["source", "reason"]);
-    pub REQUESTS: IntCounterVec = IntCounterVec::new(Opts::new("watchcache_requests_total", "Requests, by listener, verb and Kubernetes status code."), &["listener", "verb", "code"]);
+    pub REQUESTS: IntCounterVec = IntCounterVec::new(Opts::new("watchcache_requests_total", "Requests, by listener, verb and status code."), &["listener", "verb", "code"]);
     pub REQUEST_SECONDS: HistogramVec = HistogramVec::new(seconds("watchcache_request_duration_seconds", "Time until the head of the reply."), &["listener", "verb"]);
     pub CONNECTIONS: IntGaugeVec = IntGaugeVec::new(Opts::new("watchcache_connections", "Open client connections."), &["listener"]);
     pub WATCHERS: IntGauge = IntGauge::new("watchcache_watchers", "Open watches.");
