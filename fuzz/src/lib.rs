@@ -19,7 +19,9 @@ fn is_sound(refusal: &api::status::Status) {
     assert!((400..500).contains(&refusal.code), "{refusal:?}");
     let json: serde_json::Value = serde_json::from_slice(&refusal.to_json()).unwrap();
     assert_eq!(json["message"].as_str().unwrap_or(""), refusal.message);
-    assert!(!refusal.to_protobuf().is_empty());
+    let mut protobuf = Vec::new();
+    codec::status(codec::Format::Protobuf, &refusal.to_json(), &mut protobuf);
+    assert!(memchr::memmem::find(&protobuf, refusal.message.as_bytes()).is_some());
 }
 
 fn pods() -> &'static api::resource::Resource {

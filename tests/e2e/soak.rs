@@ -48,7 +48,7 @@ async fn the_invariants_hold_under_random_faults() {
         assert!(soak.counted(&fault.name()) > 0, "{fault:?} never struck");
     }
 
-    // The first quarter fills the budgets.
+    // The first quarter fills the budgets. After it the allocator still keeps a few MiB more.
     let median = |quarter: usize| {
         let mut part = memory[memory.len() * quarter / 4..][..memory.len() / 4].to_vec();
         part.sort_unstable();
@@ -56,7 +56,7 @@ async fn the_invariants_hold_under_random_faults() {
     };
     let quarters = [0, 1, 2, 3].map(median);
     println!("resident KiB in each quarter: {quarters:?}");
-    assert!(quarters[3] <= quarters[1] + quarters[1] / 4, "memory grew");
+    assert!(quarters[3] <= quarters[1] + (16 << 10), "memory grew");
 }
 
 #[tokio::test]

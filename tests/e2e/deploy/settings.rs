@@ -57,6 +57,11 @@ async fn the_example_has_every_setting_with_its_default() {
     let mut listed: BTreeMap<_, _> = settings(&example)
         .map(|line| line.split_once(": ").unwrap())
         .collect();
+    // Some defaults are words, such as "any", and no value can be written for them.
+    let is_example = |name: &str| {
+        let before = example.split(&format!("\n#{name}: ")).next().unwrap();
+        before.rsplit("\n# ").next().unwrap().starts_with("Example")
+    };
     let mut edits = Vec::new();
     for Flag { name, default, .. } in flags().await {
         match (listed.remove(&*name), default) {
@@ -64,8 +69,12 @@ async fn the_example_has_every_setting_with_its_default() {
                 "add #{name}: {}",
                 default.as_deref().unwrap_or("AN EXAMPLE")
             )),
-            (Some(shown), Some(default)) if shown.trim_matches(['[', ']']) != default => {
-                edits.push(format!("write #{name}: {default}"));
+            (Some(shown), Some(default))
+                if shown.trim_matches(['[', ']']) != default && !is_example(&name) =>
+            {
+                edits.push(format!(
+                    "write #{name}: {default}, or begin its comment with Example"
+                ));
             }
             _ => {}
         }
