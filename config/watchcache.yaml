@@ -37,6 +37,23 @@
 # Serve Secrets to whoever may read anything.
 #insecure-serve-secrets: false
 
+# ---- The etcd port: see docs/etcd-port.md
+
+# etcd's own API, writes included.
+#etcd-listen: off
+# Examples: the certificate to serve TLS with on that port.
+#etcd-listen-cert-file: /etc/watchcache/etcd-port.crt
+#etcd-listen-key-file: /etc/watchcache/etcd-port.key
+# Examples: the authority that signs clients' certificates, and the common names to accept.
+#etcd-listen-client-ca-file: /etc/kubernetes/pki/etcd/ca.crt
+#etcd-listen-allowed-names: [kube-apiserver-etcd-client]
+# Let anyone who can connect reach etcd, to read and to write.
+#etcd-listen-insecure-no-auth: false
+# Example: what the member list gives in place of every member's client URLs.
+#etcd-advertise-client-urls: [https://127.0.0.1:9381]
+# How often a quiet watch with progress_notify is told its revision.
+#watch-progress-notify-interval: 5s
+
 # ---- Behaviour
 
 # The cluster's release, which decides the built-in resources.

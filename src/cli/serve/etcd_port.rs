@@ -30,13 +30,13 @@ pub struct EtcdPort {
     /// Require client certificates that this authority has signed
     #[arg(long, value_name = "FILE")]
     etcd_listen_client_ca_file: Option<PathBuf>,
-    /// Accept only these common names [default: any]
+    /// Of those, accept only these common names
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     etcd_listen_allowed_names: Vec<String>,
     /// Let anyone who can connect reach etcd, to read and to write
     #[arg(long)]
     etcd_listen_insecure_no_auth: bool,
-    /// What the member list gives as every member's client URLs [default: etcd's own]
+    /// What the member list gives in place of every member's client URLs
     #[arg(long, value_name = "URL,...", value_delimiter = ',')]
     etcd_advertise_client_urls: Vec<Endpoint>,
     /// How often a quiet watch with progress_notify is told its revision
