@@ -153,7 +153,12 @@ impl Group<'_> {
 }
 
 fn aggregated_resource(resource: &Resource) -> Value {
-    let kind = json!({"group": resource.group, "version": resource.version, "kind": resource.kind});
+    // Empty stands for those of the list, and kube-apiserver spells out only a CRD's.
+    let (group, version) = match resource.custom {
+        Some(_) => (&*resource.group, &*resource.version),
+        None => ("", ""),
+    };
+    let kind = json!({"group": group, "version": version, "kind": resource.kind});
     let mut entry = json!({
         "resource": resource.plural,
         "responseKind": kind,

@@ -138,13 +138,13 @@ impl Encoder {
         self.object.body(item, resource_version, out);
     }
 
-    /// How many bytes [`list_item`](Self::list_item) adds for this value, less JSON's comma.
+    /// How many bytes [`list_item`](Self::list_item) adds for this value.
     pub fn list_item_len(&self, value: &[u8], resource_version: i64) -> Result<usize, DecodeError> {
         if self.form.format == Format::Json || !self.is_plain() {
             let mut item = Vec::new();
             self.item(value, resource_version, &mut item)?;
             return Ok(match self.form.format {
-                Format::Json => item.len(),
+                Format::Json => item.len() + 1,
                 Format::Protobuf => wire::bytes_len(frame::ITEMS, item.len()),
             });
         }
@@ -199,8 +199,10 @@ impl Encoder {
     /// One framed watch event. `kind` is `ADDED`, `MODIFIED`, `DELETED` or `BOOKMARK`.
     pub fn event(&mut self, kind: &str, item: &[u8], resource_version: i64, out: &mut Vec<u8>) {
         self.object.event(kind, item, resource_version, out);
-        // Only a watch's first Table names its columns.
-        if let Frame::Table { columns, .. } = &mut self.object {
+        // Only a watch's first Table names its columns, except that of APIServices.
+        if let Frame::Table { columns, .. } = &mut self.object
+            && self.resource.group != "apiregistration.k8s.io"
+        {
             *columns = b"null".to_vec();
         }
     }

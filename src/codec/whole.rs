@@ -4,13 +4,16 @@ use serde_json::{Value, json};
 
 use super::error::Fault;
 use super::schema::{self, Message};
-use super::wire::{self, Reader};
+use super::wire::{self, Reader, Record};
 use super::{json, to_json, to_protobuf, tree, zero};
 use crate::api::accept::{Format, MetaVersion};
 use crate::api::resource::Resource;
 
 const METADATA: u32 = 1;
+const ANNOTATIONS: u32 = 12;
 const MANAGED_FIELDS: u32 = 17;
+/// kube-apiserver takes metadata from its internal DaemonSet, in which this annotation is a field.
+const TEMPLATE_GENERATION: &[u8] = b"deprecated.daemonset.template.generation";
 pub const PARTIAL: &str = "PartialObjectMetadata";
 
 pub enum Whole {
@@ -40,11 +43,11 @@ impl Whole {
                 let (mut metadata, mut trimmed) = (Vec::new(), Vec::with_capacity(bytes.len()));
                 copy_except(
                     &wire::merged(bytes, METADATA)?,
-                    MANAGED_FIELDS,
+                    |record| record.number == MANAGED_FIELDS,
                     &mut metadata,
                 )?;
                 wire::put_bytes(METADATA, &metadata, &mut trimmed);
-                copy_except(bytes, METADATA, &mut trimmed)?;
+                copy_except(bytes, |record| record.number == METADATA, &mut trimmed)?;
                 *bytes = trimmed;
             }
             Self::Custom(object) => {
@@ -75,6 +78,20 @@ impl Whole {
     ) -> Result<(), Fault> {
         let (message, mut partial) = (schema::meta(PARTIAL), Vec::new());
         match self {
+            Self::Builtin(kind, bytes) if kind.name == "DaemonSet" => {
+                let is_generation = |record: &Record| {
+                    record.number == ANNOTATIONS
+                        && wire::entry(record.payload)
+                            .is_ok_and(|[key, _]| key == TEMPLATE_GENERATION)
+                };
+                let mut metadata = Vec::new();
+                copy_except(
+                    &wire::merged(bytes, METADATA)?,
+                    is_generation,
+                    &mut metadata,
+                )?;
+                wire::put_bytes(METADATA, &metadata, &mut partial);
+            }
             Self::Builtin(_, bytes) => {
                 wire::put_bytes(METADATA, &wire::merged(bytes, METADATA)?, &mut partial)
             }
@@ -112,10 +129,14 @@ fn encode(message: &Message, object: &Value) -> Result<Vec<u8>, Fault> {
     Ok(bytes)
 }
 
-fn copy_except(message: &[u8], number: u32, out: &mut Vec<u8>) -> Result<(), Fault> {
+fn copy_except(
+    message: &[u8],
+    unwanted: impl Fn(&Record) -> bool,
+    out: &mut Vec<u8>,
+) -> Result<(), Fault> {
     let mut reader = Reader::new(message);
     while let Some(record) = reader.read()? {
-        if record.number != number {
+        if !unwanted(&record) {
             wire::put_record(record, out);
         }
     }

@@ -5,8 +5,10 @@ mod answer;
 mod case;
 mod cases;
 mod changes;
+mod discovery;
 mod resources;
 mod scenarios;
+mod views;
 mod world;
 
 use futures_util::{StreamExt, stream};
@@ -24,11 +26,13 @@ async fn watchcache_answers_as_kube_apiserver_does() {
     let now = world.etcd.revision().await;
 
     let mut cases = cases::all(past, now);
+    cases.extend(views::cases(past));
     cases.extend(resources::cases(&world).await);
     world.settle().await;
     let verdicts = stream::iter(&cases).map(|case| case.judge(&world));
     failures.extend(verdicts.buffer_unordered(AT_ONCE).concat().await);
 
+    failures.extend(discovery::lists_the_same_resources(&world).await);
     failures.extend(scenarios::tokens_cross_between_the_servers(&world).await);
     failures.extend(scenarios::changing_a_crd_ends_its_watches(&world).await);
 

@@ -4,6 +4,7 @@
 mod access;
 mod checker;
 mod cli;
+mod clients;
 mod common;
 mod consistency;
 mod deploy;
@@ -15,4 +16,5 @@ mod harness;
 mod limits;
 mod metrics;
 mod soak;
+mod states;
 mod watches;

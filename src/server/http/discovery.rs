@@ -6,10 +6,11 @@ use serde_json::Value;
 use tonic::body::Body;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::reply::{Response, header};
+use super::reply::{Response, Style, header};
 use super::{Api, Exchange, page_not_found};
+use crate::api::accept::{self, Accepted};
 use crate::api::status::Status;
-use crate::api::{accept, builtin, discovery};
+use crate::api::{builtin, discovery};
 use crate::reads::ReadError;
 
 /// A path of discovery. The core group's name is empty.
@@ -103,7 +104,9 @@ fn aggregated(exchange: &Exchange, document: &Value) -> Result<Response, Status>
     if header(&exchange.request.headers, IF_NONE_MATCH) == Some(&tag) {
         *response.status_mut() = StatusCode::NOT_MODIFIED;
     } else {
-        response = exchange.style.json().document(document)?;
+        let request = &exchange.request;
+        response =
+            Style::new(Accepted::JSON, &request.headers, request.uri.query()).document(document)?;
         let media = HeaderValue::from_static(accept::AGGREGATED);
         response.headers_mut().insert(CONTENT_TYPE, media);
     }

@@ -30,14 +30,18 @@ pub struct Style {
 }
 
 impl Style {
+    pub fn new(media: Accepted, headers: &HeaderMap, query: Option<&str>) -> Self {
+        let asked = Params::pretty_in(query.unwrap_or_default());
+        Self {
+            media,
+            pretty: accept::wants_pretty(asked, header(headers, USER_AGENT)),
+        }
+    }
+
     /// The style before the resource is known. It never fails, since it must serve for errors.
     pub fn for_errors(headers: &HeaderMap, query: Option<&str>) -> Self {
-        let asked = Params::pretty_in(query.unwrap_or_default());
         match accept::negotiate_for_errors(header(headers, ACCEPT)) {
-            Some(media) => Self {
-                media,
-                pretty: accept::wants_pretty(asked, header(headers, USER_AGENT)),
-            },
+            Some(media) => Self::new(media, headers, query),
             None => Self {
                 media: Accepted::JSON,
                 pretty: true,
@@ -46,7 +50,7 @@ impl Style {
     }
 
     /// The same, in JSON whatever was asked for.
-    pub fn json(self) -> Self {
+    fn json(self) -> Self {
         Self {
             media: Accepted::JSON,
             ..self

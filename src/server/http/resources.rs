@@ -3,7 +3,7 @@
 use http::header::{ACCEPT, WARNING};
 use http::{HeaderValue, Method};
 
-use super::reply::{Response, header};
+use super::reply::{Response, Style, header};
 use super::{Api, Exchange, body, gzip, page_not_found};
 use crate::api::accept::{self, Verb, View};
 use crate::api::builtin;
@@ -94,14 +94,14 @@ impl Api {
 
     async fn get(&self, exchange: &mut Exchange, target: &Target) -> Result<Response, ReadError> {
         exchange.verb = "get";
-        negotiate(exchange, target, Verb::Get)?;
+        let style = negotiate(exchange, target, Verb::Get)?;
         let params = Params::for_get(exchange.request.uri.query().unwrap_or_default())?;
         let entry = self.reads.get(target, &params, &mut exchange.trace).await?;
         let mut body = Vec::new();
         self.reads
-            .renderer(&target.served, exchange.style.media.form)
+            .renderer(&target.served, style.media.form)
             .object(&entry, entry.mod_revision, &mut body)?;
-        Ok(gzip::if_wanted(&exchange.request.headers, exchange.style.whole(body)).await?)
+        Ok(gzip::if_wanted(&exchange.request.headers, style.whole(body)).await?)
     }
 
     async fn collection(
@@ -113,12 +113,12 @@ impl Api {
         let params = Params::from_query(exchange.request.uri.query().unwrap_or_default());
         let watch = legacy_watch || params.as_ref().is_ok_and(|params| params.watch);
         exchange.verb = if watch { "watch" } else { "list" };
-        negotiate(
+        let style = negotiate(
             exchange,
             target,
             if watch { Verb::Watch } else { Verb::List },
         )?;
-        let (params, style) = (params?, exchange.style);
+        let params = params?;
         let renderer = self.reads.renderer(&target.served, style.media.form);
         if watch {
             let watching = self
@@ -137,14 +137,18 @@ impl Api {
     }
 }
 
-fn negotiate(exchange: &mut Exchange, target: &Target, verb: Verb) -> Result<(), Status> {
-    let (request, media) = (&exchange.request, &mut exchange.style.media);
+fn negotiate(exchange: &mut Exchange, target: &Target, verb: Verb) -> Result<Style, Status> {
+    let (headers, query) = (&exchange.request.headers, exchange.request.uri.query());
     let is_builtin = target.served.resource.custom.is_none();
-    *media = accept::negotiate(header(&request.headers, ACCEPT), is_builtin, verb)?;
-    if let View::Table(_, include) = &mut media.form.view {
-        *include = Params::include_in(request.uri.query().unwrap_or_default())?;
+    let media = accept::negotiate(header(headers, ACCEPT), is_builtin, verb)?;
+    let mut style = Style::new(media, headers, query);
+    match &mut style.media.form.view {
+        // A Status has no other view, so errors follow only this choice.
+        View::Objects => exchange.style.media = media,
+        View::Metadata(_) => {}
+        View::Table(_, include) => *include = Params::include_in(query.unwrap_or_default())?,
     }
-    Ok(())
+    Ok(style)
 }
 
 /// Whether the resource has a path of this shape.

@@ -7,11 +7,20 @@ use reqwest::{RequestBuilder, Response};
 use tokio::time::timeout;
 
 /// The headers that clients act on.
-const HEADERS: [&str; 4] = ["content-type", "cache-control", "retry-after", "warning"];
+const HEADERS: [&str; 5] = [
+    "content-type",
+    "content-encoding",
+    "cache-control",
+    "retry-after",
+    "warning",
+];
 /// A stream that says nothing for this long has failed. It is reported with the other failures.
 const SILENCE: Duration = Duration::from_secs(30);
 /// How many bytes are shown on each side of the first difference.
 const CONTEXT: usize = 120;
+
+/// The part of a body that must be equal.
+pub type Essence = fn(&[u8]) -> Option<Vec<u8>>;
 
 /// How much of a body to read.
 #[derive(Clone, Copy)]
@@ -122,6 +131,14 @@ async fn patiently<T>(work: impl Future<Output = reqwest::Result<T>>) -> Result<
 }
 
 impl Answer {
+    /// Keeps only what `essence` makes of the body. A body that it cannot read is trouble.
+    pub fn reduce(&mut self, essence: Essence) {
+        match essence(&self.body) {
+            Some(body) => self.body = body,
+            None => self.trouble = Some("unreadable".to_owned()),
+        }
+    }
+
     /// Whether it came whole, with this code and with `text` in its body.
     pub fn says(&self, code: u16, text: &str) -> bool {
         self.trouble.is_none()

@@ -5,7 +5,7 @@ use std::fmt;
 use support::{Http, PROTOBUF};
 use tokio::sync::Semaphore;
 
-use super::answer::{Reading, Until};
+use super::answer::{Essence, Reading, Until};
 use super::world::World;
 
 /// How often a case is tried while kube-apiserver's own answer keeps changing.
@@ -27,6 +27,7 @@ pub struct Case {
     path: String,
     headers: Vec<(&'static str, &'static str)>,
     until: Until,
+    essence: Option<Essence>,
     /// What watchcache's body holds, where that is not kube-apiserver's.
     own_answer: Option<&'static str>,
     /// How the `Cache-Status` of the forwarding sidecar starts; `None` if that one is not asked.
@@ -45,6 +46,7 @@ impl Case {
             path,
             headers: Vec::new(),
             until: Until::End,
+            essence: None,
             own_answer: None,
             forwarding: (!watch).then_some(FORWARD),
         }
@@ -71,6 +73,14 @@ impl Case {
     pub fn until_bookmark(self) -> Self {
         Self {
             until: Until::Bookmark,
+            ..self
+        }
+    }
+
+    /// For a body whose bytes may differ.
+    pub fn compared_as(self, essence: Essence) -> Self {
+        Self {
+            essence: Some(essence),
             ..self
         }
     }
@@ -108,7 +118,11 @@ impl Case {
     }
 
     async fn ask(&self, server: &Http) -> Reading {
-        self.send(server).await.read(self.until).await
+        let mut reading = self.send(server).await.read(self.until).await;
+        if let Some(essence) = self.essence {
+            reading.answer.reduce(essence);
+        }
+        reading
     }
 
     /// Every fault in the sidecars' answers. They get another try only if etcd or kube-apiserver's

@@ -7,7 +7,7 @@ use super::case::{Case, get};
 use super::cases::STREAM;
 use super::world::World;
 
-const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+pub const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
 /// One version of a stored resource.
 pub struct Served {
@@ -86,6 +86,7 @@ pub async fn cases(world: &World) -> Vec<Case> {
         } else {
             200
         };
+        cases.extend(super::views::of_resource(&list, &object));
         cases.extend([
             get!(200, "{list}"),
             get!(protobuf, "{list}").protobuf(),

@@ -38,6 +38,7 @@ impl World {
             .start()
             .await;
         apiserver.apply_cluster().await;
+        crate::states::create(&apiserver).await;
 
         let sidecar = || Sidecar::on(etcd.url()).flag("--insecure-serve-secrets");
         let gates = "--feature-gates=ConsistentListFromCache=false,ListFromCacheSnapshot=false";

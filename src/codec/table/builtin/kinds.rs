@@ -42,7 +42,8 @@ pub const COLUMNS: &[(&[&str], &[Spec])] = &[
     (&["Pod"], &[
         NAME,
         column("Ready", With(pod::ready), "Containers ready, of all that keep running."),
-        column("Status", With(pod::status), "Its phase, or what is holding it up."),
+        column("Status", With(|o| pod::status(o, false)), "Its phase, or what is holding it up.").until(35),
+        column("Status", With(|o| pod::status(o, true)), "Its phase, or what is holding it up.").since(36),
         column("Restarts", With(pod::restarts), "How often its containers restarted, and when last."),
         AGE,
         wide("IP", With(pod::address), "Its first address."),

@@ -82,7 +82,8 @@ pub fn ready(pod: &Value) -> String {
     )
 }
 
-pub fn status(pod: &Value) -> String {
+/// `names_failure`: a container that failed outweighs one that completed, as in newer releases.
+pub fn status(pod: &Value, names_failure: bool) -> String {
     match (is_deleted(pod), &*text(pod, "status.phase")) {
         (true, _) if pod["status"]["reason"] == "NodeLost" => return "Unknown".to_owned(),
         (false, _) | (true, "Succeeded" | "Failed") => {}
@@ -115,7 +116,7 @@ pub fn status(pod: &Value) -> String {
     // One container's completion does not speak for the others.
     let failed = regular
         .iter()
-        .find(|status| number(status, "state.terminated.exitCode") != 0);
+        .find(|status| names_failure && number(status, "state.terminated.exitCode") != 0);
     match (regular.iter().any(is_serving), failed.and_then(trouble)) {
         (true, _) if holds(pod, "Ready") => "Running".to_owned(),
         (_, Some(failure)) => failure,
