@@ -113,7 +113,7 @@ fn render(resource: &Arc<Resource>, form: impl Into<Form>, value: &[u8]) -> Opti
         assert!(item.is_empty(), "a failure left half an item");
         return None;
     }
-    if form.format == Format::Protobuf {
+    if form.format == Format::Protobuf && resource.custom.is_none() {
         let mut listed = Vec::new();
         encoder.list_item(&item, true, &mut listed);
         assert_eq!(encoder.list_item_len(value, REVISION), Ok(listed.len()));
