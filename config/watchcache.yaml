@@ -36,6 +36,19 @@
 #insecure-no-auth: false
 # Serve Secrets to whoever may read anything.
 #insecure-serve-secrets: false
+# Log each request: user, verb, resource, route, status, bytes and time.
+#access-log: false
+
+# ---- kube-apiserver: see docs/security.md
+
+# Example: use this cluster's authentication and RBAC, and forward to it what the mirror cannot answer.
+#apiserver-kubeconfig: /etc/watchcache/kubeconfig
+# Forward callers who have a client certificate, by impersonating them.
+#forward-by-impersonation: false
+# How long the review of a token, a permission and a refusal are remembered.
+#authentication-token-webhook-cache-ttl: 10s
+#authorization-webhook-cache-authorized-ttl: 10s
+#authorization-webhook-cache-unauthorized-ttl: 10s
 
 # ---- The etcd port: see docs/etcd-port.md
 
@@ -56,7 +69,7 @@
 
 # ---- Behaviour
 
-# The cluster's release, which decides the built-in resources.
+# Example: the cluster's release, which decides the built-in resources. Without it, kube-apiserver's or 1.34.
 #kubernetes-version: 1.34
 # Example: API versions to turn on or off, as on kube-apiserver.
 #runtime-config: {resource.k8s.io/v1beta2: true}

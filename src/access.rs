@@ -1,5 +1,11 @@
 //! Who is calling, and may they. The mirror holds what RBAC normally guards.
 
+mod attributes;
+mod identity;
+mod memo;
+mod notes;
+mod reviews;
+
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -7,35 +13,11 @@ use http::header::HOST;
 use http::request::Parts;
 use http::uri::Authority;
 
-use crate::api::resource::Resource;
+pub use self::attributes::Attributes;
+pub use self::identity::{Certified, Credential, Peer, User, impersonates};
+pub use self::notes::Notes;
+pub use self::reviews::{Lifetimes, Reviews};
 use crate::api::status::Status;
-
-/// The subject of a verified client certificate.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Certified {
-    /// Its common name.
-    pub name: String,
-}
-
-impl Certified {
-    pub fn from_der(certificate: &[u8]) -> Option<Self> {
-        let (_, certificate) = x509_parser::parse_x509_certificate(certificate).ok()?;
-        let name = certificate
-            .subject()
-            .iter_common_name()
-            .last()?
-            .as_str()
-            .ok()?
-            .to_owned();
-        Some(Self { name })
-    }
-}
-
-/// What the connection says about the caller.
-#[derive(Debug, Clone, Default)]
-pub struct Peer {
-    pub certified: Option<Arc<Certified>>,
-}
 
 /// How far a listener can be reached.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,8 +28,10 @@ pub enum Reach {
     Network,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub struct Settings {
+    /// Set when the cluster decides, which it then does on every listener.
+    pub cluster: Option<Arc<Reviews>>,
     /// Set when client certificates are verified.
     pub allowed_names: Option<Vec<String>>,
     /// etcd demands credentials, so an open port would lend the sidecar's.
@@ -58,21 +42,30 @@ pub struct Settings {
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "{0} and has no authentication. Choose one: listen on unix:PATH; set it to off; require client certificates with \
+    "{0} and has no authentication. Choose one: listen on unix:PATH; set it to off; use the cluster's RBAC with \
+     --apiserver-kubeconfig; require client certificates with \
      --tls-cert-file, --tls-private-key-file, --client-ca-file and --client-allowed-names; or accept the risk with --insecure-no-auth"
 )]
 pub struct Unguarded(&'static str);
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 enum Rule {
     Anyone,
     /// Only requests addressed to this machine: a web page can reach loopback under a name of its own.
     LocalHost,
     Names(Vec<String>),
+    Cluster(Arc<Reviews>),
+}
+
+/// Someone whom a listener has admitted. The default is nobody, whom the cluster allows nothing.
+#[derive(Clone, Default)]
+pub struct Caller {
+    user: Option<Arc<User>>,
+    notes: Option<Arc<Notes>>,
 }
 
 /// The rules of one listener.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Access {
     rule: Rule,
     serve_secrets: bool,
@@ -81,6 +74,7 @@ pub struct Access {
 impl Access {
     pub fn new(settings: &Settings, reach: Reach) -> Result<Self, Unguarded> {
         let rule = match (reach, &settings.allowed_names) {
+            _ if let Some(reviews) = &settings.cluster => Rule::Cluster(reviews.clone()),
             (Reach::Socket, _) => Rule::Anyone,
             (_, Some(names)) => Rule::Names(names.clone()),
             _ if settings.insecure_no_auth => Rule::Anyone,
@@ -98,47 +92,60 @@ impl Access {
         })
     }
 
-    /// Judges a caller by the head of its request, whose extensions hold its [`Peer`].
-    pub fn admit(&self, request: &Parts) -> Result<(), Status> {
-        let header = || {
-            request
-                .headers
-                .get(HOST)
-                .map(|host| host.to_str().unwrap_or_default())
+    /// Finds out who is calling from the head of a request, whose extensions hold its [`Peer`].
+    pub async fn admit(&self, request: &Parts) -> Result<Caller, Status> {
+        let user = match (&self.rule, Credential::of(request)) {
+            (Rule::LocalHost, _) if !host(request).is_none_or(is_local) => {
+                return Err(Status::forbidden(
+                    "this listener has no authentication, so it answers only when the Host header is localhost or a loopback address",
+                ));
+            }
+            (Rule::Anyone | Rule::LocalHost, _) => None,
+            (_, Credential::Certificate(user)) => Some(user.clone()),
+            (Rule::Cluster(reviews), Credential::Token(token)) => {
+                Some(reviews.bearer(token).await?)
+            }
+            _ => return Err(Status::unauthorized()),
         };
-        let host = request
-            .uri
-            .authority()
-            .map(Authority::as_str)
-            .or_else(header);
-        let certified = request
-            .extensions
-            .get::<Peer>()
-            .and_then(|peer| peer.certified.as_ref());
-        match (&self.rule, certified) {
-            (Rule::Anyone, _) => Ok(()),
-            (Rule::LocalHost, _) if host.is_none_or(is_local) => Ok(()),
-            (Rule::LocalHost, _) => Err(Status::forbidden(
-                "this listener has no authentication, so it answers only when the Host header is localhost or a loopback address",
+        let notes = request.extensions.get::<Arc<Notes>>().cloned();
+        if let (Some(notes), Some(user)) = (&notes, &user) {
+            notes.note_user(user);
+        }
+        match (&self.rule, user.as_ref().map(|user| &user.info.username)) {
+            (Rule::Names(names), Some(name)) if !names.contains(name) => Err(Status::forbidden(
+                format!("the certificate's name {name:?} is not in --client-allowed-names"),
             )),
-            (Rule::Names(_), None) => Err(Status::unauthorized()),
-            (Rule::Names(names), Some(caller)) if names.contains(&caller.name) => Ok(()),
-            (Rule::Names(_), Some(caller)) => Err(Status::forbidden(format!(
-                "the certificate's name {:?} is not in --client-allowed-names",
-                caller.name
-            ))),
+            // To answer under the caller's own rights would show more, or less, than was asked.
+            (Rule::Cluster(_), _) if impersonates(&request.headers) => Err(Status::forbidden(
+                "only kube-apiserver can impersonate, and this request cannot be forwarded to it",
+            )),
+            _ => Ok(Caller { user, notes }),
         }
     }
 
-    /// Judges a read by an admitted caller.
-    pub fn permit(&self, resource: &Resource) -> Result<(), Status> {
-        if resource.group.is_empty() && resource.plural == "secrets" && !self.serve_secrets {
-            return Err(Status::forbidden(
-                "secrets is forbidden: without RBAC, they are served only with --insecure-serve-secrets",
-            ));
+    /// Judges what an admitted caller asks to do. Call it before looking anything up, so that a
+    /// refusal tells nothing of what exists.
+    pub async fn permit(&self, caller: &Caller, asked: &Attributes<'_>) -> Result<(), Status> {
+        if let Some(notes) = &caller.notes {
+            notes.note_request(asked);
         }
-        Ok(())
+        match (&self.rule, &caller.user) {
+            (Rule::Cluster(reviews), Some(user)) => reviews.permit(user, asked).await,
+            (Rule::Cluster(_), None) => Err(Status::unauthorized()),
+            _ if (asked.group, asked.resource) == ("", "secrets") && !self.serve_secrets => {
+                Err(Status::forbidden(
+                    "secrets is forbidden: without RBAC, they are served only with --insecure-serve-secrets",
+                ))
+            }
+            _ => Ok(()),
+        }
     }
+}
+
+fn host(request: &Parts) -> Option<&str> {
+    let header = request.headers.get(HOST);
+    let header = header.map(|host| host.to_str().unwrap_or_default());
+    request.uri.authority().map(Authority::as_str).or(header)
 }
 
 fn is_local(host: &str) -> bool {

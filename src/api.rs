@@ -5,7 +5,7 @@ pub mod builtin;
 pub mod custom;
 pub mod discovery;
 pub mod fields;
-mod go;
+pub mod go;
 pub mod labels;
 pub mod options;
 pub mod path;

@@ -4,6 +4,7 @@
 //! step. Only their parsed form is cached.
 
 mod activity;
+mod cluster;
 mod index;
 mod inventory;
 mod layout;
@@ -11,10 +12,13 @@ mod layout;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use arc_swap::ArcSwapOption;
 use bytes::Bytes;
 use quick_cache::sync::Cache;
+use tokio_util::sync::CancellationToken;
 
 pub use self::activity::observe;
+pub use self::cluster::{Mode, Stumbles};
 pub use self::index::{ObjectIndexer, label_term, node_term};
 pub use self::layout::{Layout, Owner};
 use crate::api::custom;
@@ -39,6 +43,7 @@ pub struct Served {
     /// Named in `--exclude-resources`: it exists, but the mirror does not hold it.
     pub excluded: bool,
     pub metrics: ResourceMetrics,
+    pub stumbles: Stumbles,
 }
 
 impl Served {
@@ -50,6 +55,7 @@ impl Served {
             definition,
             excluded: layout.excludes(&resource.directory),
             metrics: ResourceMetrics::new(&resource.group, &resource.plural),
+            stumbles: Stumbles::default(),
             resource,
         })
     }
@@ -66,6 +72,12 @@ pub enum Error {
     /// Not the same as no CRD: a client would take a 404 for its objects' deletion.
     #[error("cannot read the CRD at {key}: {cause}")]
     Definition { key: Key, cause: String },
+    #[error(
+        "the APIService at {0} hands this group to another server, or cannot be read; ask kube-apiserver"
+    )]
+    Aggregated(Key),
+    #[error("kube-apiserver has not named a release that watchcache knows; the log says why")]
+    Release,
 }
 
 /// Every served version of one CRD.
@@ -74,19 +86,26 @@ type Versions = Result<Arc<[Arc<Served>]>, Error>;
 pub struct Catalog {
     layout: Arc<Layout>,
     router: Arc<Router>,
+    /// One for each of the layout's resources.
     builtin: Vec<Arc<Served>>,
+    /// The built-in resources that are served: `None` until `adopted`, in [`Mode::Following`].
+    offered: ArcSwapOption<Vec<Arc<Served>>>,
+    adopted: CancellationToken,
     /// By the CRD's key: the value that was parsed, and what came of it.
     parsed: Cache<Key, (Bytes, Versions)>,
 }
 
 impl Catalog {
     pub fn new(layout: Arc<Layout>, router: Arc<Router>) -> Arc<Self> {
-        let builtin = layout
+        let builtin: Vec<_> = layout
             .resources()
             .iter()
             .map(|resource| Served::new(&layout, resource.clone(), None))
             .collect();
+        let offered = (layout.mode != Mode::Following).then(|| builtin.clone());
         Arc::new(Self {
+            offered: ArcSwapOption::from_pointee(offered),
+            adopted: CancellationToken::new(),
             layout,
             router,
             builtin,
@@ -101,13 +120,25 @@ impl Catalog {
         version: &str,
         plural: &str,
     ) -> Result<Option<Arc<Served>>, Error> {
+        let found = self.find(group, version, plural).await?;
+        let version = found.as_ref().map_or(version, |s| &s.resource.version);
+        self.check_local(group, version).await?;
+        Ok(found)
+    }
+
+    async fn find(
+        &self,
+        group: &str,
+        version: &str,
+        plural: &str,
+    ) -> Result<Option<Arc<Served>>, Error> {
         let wanted = |served: &&Arc<Served>| {
             let resource = &served.resource;
             resource.plural == plural
                 && resource.group == group
                 && (version.is_empty() || resource.version == version)
         };
-        if let Some(found) = self.builtin.iter().find(wanted) {
+        if let Some(found) = self.offered().await?.iter().find(wanted) {
             return Ok(Some(found.clone()));
         }
         // A CRD's group has a dot, and its name no slash.

@@ -5,6 +5,7 @@
 
 mod access;
 mod api;
+mod apiserver;
 mod catalog;
 mod checker;
 mod cli;

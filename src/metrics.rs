@@ -43,6 +43,8 @@ metrics! {
     pub CONNECTIONS: IntGaugeVec = IntGaugeVec::new(Opts::new("watchcache_connections", "Open client connections."), &["listener"]);
     pub WATCHERS: IntGauge = IntGauge::new("watchcache_watchers", "Open watches.");
     pub LIMITED: IntCounterVec = IntCounterVec::new(Opts::new("watchcache_limited_total", "Requests refused and clients dropped at a limit."), &["limit"]);
+    pub REVIEWS: IntCounterVec = IntCounterVec::new(Opts::new("watchcache_reviews_total", "Reviews of tokens and of access that kube-apiserver was asked for."), &["kind", "outcome"]);
+    pub FORWARDED: IntCounterVec = IntCounterVec::new(Opts::new("watchcache_apiserver_forwards_total", "Requests passed on to kube-apiserver."), &["reason"]);
     pub CHECK_SECONDS: Histogram = Histogram::with_opts(seconds("watchcache_check_duration_seconds", "Time that a digest round took.").buckets(vec![0.1, 0.5, 2.5, 10.0, 60.0, 300.0]));
     pub LAST_CHECK: GaugeVec = GaugeVec::new(Opts::new("watchcache_last_check_timestamp_seconds", "When a digest round last ended with this status."), &["status"]);
 }

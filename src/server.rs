@@ -1,7 +1,9 @@
 //! The faces of the sidecar. They translate between a protocol and `reads`, and decide nothing.
 
+pub mod access_log;
 mod connection;
 pub mod etcd;
+mod forward;
 pub mod grpc;
 mod health;
 pub mod http;
@@ -11,6 +13,7 @@ mod stall;
 use std::time::Instant;
 
 pub use self::connection::{Lifecycle, Limits, serve};
+pub use self::forward::Forwarder;
 pub use self::health::Health;
 pub use self::listener::{Address, Listener};
 use crate::metrics;

@@ -27,7 +27,7 @@ fn provider() -> Arc<CryptoProvider> {
     Arc::new(aws_lc_rs::default_provider())
 }
 
-fn fault(path: &Path, cause: impl ToString) -> Error {
+pub fn fault(path: &Path, cause: impl ToString) -> Error {
     Error {
         path: path.into(),
         cause: cause.to_string(),
@@ -49,7 +49,7 @@ pub struct Reloading<T> {
 }
 
 impl<T> Reloading<T> {
-    fn new(
+    pub fn new(
         files: Vec<PathBuf>,
         build: impl Fn() -> Result<T, Error> + Send + Sync + 'static,
     ) -> Result<Self, Error> {

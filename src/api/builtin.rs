@@ -30,6 +30,13 @@ pub fn is_group(group: &str) -> bool {
     table::GROUPS.iter().any(|(name, _)| *name == group)
 }
 
+/// Whether kube-apiserver itself stores this resource in any release.
+pub fn is_resource(group: &str, plural: &str) -> bool {
+    let groups = table::GROUPS.iter().filter(|(name, _)| *name == group);
+    let mut rows = groups.flat_map(|(_, rows)| *rows);
+    rows.any(|row| row.plural == plural)
+}
+
 /// Whether kube-apiserver serves this resource without storing it.
 pub fn is_virtual(group: &str, version: &str, plural: &str) -> bool {
     version == "v1" && table::VIRTUAL.contains(&(group, plural))

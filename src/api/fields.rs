@@ -73,6 +73,12 @@ impl FieldSelector {
         self.0.is_empty()
     }
 
+    /// The value that every selected object has in this field.
+    pub fn required(&self, field: &str) -> Option<&str> {
+        let term = self.0.iter().find(|term| term.equal && term.field == field);
+        term.map(|term| &*term.value)
+    }
+
     /// Looks up each field in `resource`; 400 if one cannot be selected by.
     pub fn bind(&self, resource: &Resource) -> Result<BoundFields, Status> {
         let bind = |term: &Term<String>| {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Layout, Owner};
+use super::layout::API_SERVICES;
+use super::{Layout, Mode, Owner};
 use crate::api::resource::{Resource, SelectableField};
 use crate::codec::{self, DecodeError, Object};
 use crate::mirror::{Indexer, Term};
@@ -14,6 +15,11 @@ pub fn label_term(key: &str, value: &str) -> Term {
 
 pub fn node_term(node: &str) -> Term {
     Term::of(("node", node))
+}
+
+/// Of an APIService that names a service: another server answers for its group.
+pub(super) fn aggregated_term() -> Term {
+    Term::of("aggregated")
 }
 
 impl Resource {
@@ -39,7 +45,12 @@ impl Indexer for ObjectIndexer {
         let terms = str::from_utf8(&kv.key)
             .ok()
             .and_then(|_| object_terms(resource, &kv.value).ok());
-        terms.unwrap_or_else(|| vec![Term::UNREADABLE])
+        let mut terms = terms.unwrap_or_else(|| vec![Term::UNREADABLE]);
+        // Where kube-apiserver can serve the whole object, serving a part of it is no answer.
+        if self.0.mode != Mode::Alone && terms.contains(&Term::PARTLY_READABLE) {
+            terms.push(Term::UNREADABLE);
+        }
+        terms
     }
 }
 
@@ -55,5 +66,9 @@ fn object_terms(resource: Option<&Resource>, value: &[u8]) -> Result<Vec<Term>, 
             .and_then(Resource::node_field)
             .map(|field| node_term(&object.field(field))),
     );
+    if resource.is_some_and(|resource| resource.directory == API_SERVICES) {
+        let service = object.field(&SelectableField::text("spec.service.name"));
+        terms.extend((!service.is_empty()).then(aggregated_term));
+    }
     Ok(terms)
 }

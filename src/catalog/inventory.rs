@@ -15,18 +15,18 @@ pub struct Inventory {
 
 impl Catalog {
     /// The minor release of Kubernetes that the built-in resources are those of.
-    pub fn release(&self) -> u32 {
-        let first = self.builtin.first();
-        first
-            .and_then(|served| served.resource.release)
-            .unwrap_or(NEWEST_MINOR)
+    pub async fn release(&self) -> Result<u32, Error> {
+        let offered = self.offered().await?;
+        let release = offered.first().and_then(|served| served.resource.release);
+        Ok(release.unwrap_or(NEWEST_MINOR))
     }
 
-    pub fn builtin_inventory(&self) -> Inventory {
-        Inventory {
-            served: self.builtin.iter().filter(is_servable).cloned().collect(),
+    pub async fn builtin_inventory(&self) -> Result<Inventory, Error> {
+        let offered = self.offered().await?;
+        Ok(Inventory {
+            served: offered.iter().filter(is_servable).cloned().collect(),
             unreadable: Vec::new(),
-        }
+        })
     }
 
     /// A ready mirror answers without etcd. One that is still starting refuses, as it does a list.
@@ -34,7 +34,7 @@ impl Catalog {
         let query = Query::new(Want::Any, Shape::Scan);
         let source = self.router.open(query, &mut Trace::default()).await?;
         let mut pages = source.pages(&self.router, self.layout.definitions(), None);
-        let (mut inventory, mut custom) = (self.builtin_inventory(), Vec::new());
+        let (mut inventory, mut custom) = (self.builtin_inventory().await?, Vec::new());
         while let page @ [_, ..] = &pages.next(usize::MAX).await?[..] {
             for entry in page {
                 match self.versions(entry) {

@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use fnv::FnvHashMap;
 
+use super::Mode;
 use crate::api::resource::Resource;
 use crate::upstream::{Key, KeyRange};
 
 const DEFINITIONS: &str = "apiextensions.k8s.io/customresourcedefinitions";
+pub(super) const API_SERVICES: &str = "apiregistration.k8s.io/apiservices";
 
 pub struct Layout {
+    pub mode: Mode,
     /// With a final slash, unless it is empty.
     prefix: Key,
     resources: Vec<Arc<Resource>>,
@@ -51,6 +54,7 @@ impl Layout {
             prefix => Key::new(prefix.trim_end_matches('/')).join("/"),
         };
         Ok(Self {
+            mode: Mode::Alone,
             prefix,
             resources: resources.into_iter().map(Arc::new).collect(),
             primary,
@@ -77,6 +81,11 @@ impl Layout {
 
     pub fn definition(&self, group: &str, plural: &str) -> Key {
         self.prefix.join(format!("{DEFINITIONS}/{plural}.{group}"))
+    }
+
+    pub fn api_service(&self, group: &str, version: &str) -> Key {
+        self.prefix
+            .join([API_SERVICES, "/", version, ".", group].concat())
     }
 
     pub fn excludes(&self, directory: &str) -> bool {

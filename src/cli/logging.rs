@@ -31,7 +31,8 @@ pub fn init(format: Format, level: Level) {
     // Libraries stay at warnings: below that they log headers, and so tokens.
     let targets = Targets::new()
         .with_default(level.min(LevelFilter::WARN))
-        .with_target("watchcache", level);
+        .with_target("watchcache", level)
+        .with_target(crate::server::access_log::TARGET, LevelFilter::INFO);
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(stderr)
         .with_target(false);

@@ -1,9 +1,11 @@
 //! `watchcache serve`: check the flags, bind, run until a signal, drain.
 
+mod apiserver;
 mod args;
 mod etcd_port;
 mod parts;
 mod plan;
+mod release;
 mod values;
 
 use std::sync::Arc;
@@ -18,7 +20,9 @@ use self::parts::Parts;
 use self::plan::Plan;
 use self::values::Gate;
 use super::logging;
-use crate::server::{self, Address, Lifecycle, Limits, Listener, etcd, grpc, http};
+use crate::server::{
+    self, Address, Forwarder, Lifecycle, Limits, Listener, access_log, etcd, grpc, http,
+};
 use crate::tls::ServerTls;
 use crate::{catalog, checker, metrics};
 
@@ -50,6 +54,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
 
     let lifecycle = Lifecycle::default();
     let (parts, follower) = Parts::new(&args, &plan, lifecycle.draining.clone());
+    let apiserver = plan.cluster.as_ref().map(|c| c.apiserver.clone());
     listen(&args, plan, &parts, &lifecycle)?;
 
     // None of these ends. If one panics, the process must not go on serving without it.
@@ -59,6 +64,14 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     workers.spawn(endless(upstream.clone().track_versions()));
     workers.spawn(endless(catalog::observe(parts.catalog.clone())));
     workers.spawn(endless(parts.reads.cache().clone().sweep()));
+    if let Some(apiserver) = apiserver {
+        workers.spawn(endless(release::follow(
+            apiserver,
+            parts.catalog.clone(),
+            args.behaviour.kubernetes_version,
+            args.behaviour.runtime_config.clone(),
+        )));
+    }
     if let Some(settings) = checker_settings(&args)? {
         let checker = parts.checker.clone();
         workers.spawn(async move { checker.run(settings).await.into() });
@@ -115,10 +128,15 @@ fn listen(args: &Args, plan: Plan, parts: &Parts, lifecycle: &Lifecycle) -> anyh
             checker: parts.checker.clone(),
             health: health.clone(),
             access,
+            forwarder: plan.cluster.map(|cluster| Forwarder {
+                apiserver: cluster.apiserver,
+                impersonate: args.apiserver.forward_by_impersonation,
+                lifecycle: lifecycle.clone(),
+            }),
         };
         lifecycle.connections.spawn(server::serve(
             listener,
-            api.face(),
+            access_log::wrap("http", args.access.access_log, api.face()),
             limits,
             lifecycle.clone(),
         ));
@@ -134,7 +152,7 @@ fn listen(args: &Args, plan: Plan, parts: &Parts, lifecycle: &Lifecycle) -> anyh
         };
         lifecycle.connections.spawn(server::serve(
             listener,
-            api.face()?,
+            access_log::wrap("grpc", args.access.access_log, api.face()?),
             limits,
             lifecycle.clone(),
         ));

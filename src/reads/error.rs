@@ -40,6 +40,14 @@ impl ReadError {
         )
     }
 
+    /// Whether kube-apiserver could answer where the sidecar cannot.
+    pub fn needs_apiserver(&self) -> bool {
+        matches!(
+            self,
+            Self::Undecodable { .. } | Self::BinaryKey(_) | Self::Unservable(_)
+        )
+    }
+
     pub fn into_status(self) -> Status {
         use router::Error::*;
         let message = self.to_string();

@@ -42,6 +42,9 @@ impl Target {
         Err(
             match codec::check(Some(&self.served.resource), &entry.value) {
                 Err(cause) => ReadError::Undecodable { key, cause },
+                Ok(checked) if checked.unknown_fields => ReadError::Unservable(format!(
+                    "cannot serve the value at {key}: it has fields newer than this release of watchcache; ask kube-apiserver"
+                )),
                 Ok(_) => ReadError::BinaryKey(key),
             },
         )

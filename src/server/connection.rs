@@ -171,14 +171,8 @@ impl<S: Face> Shared<S> {
         .await
         {
             Ok(Ok(stream)) => {
-                let certificate = stream
-                    .get_ref()
-                    .1
-                    .peer_certificates()
-                    .and_then(<[_]>::first);
-                let certified = certificate
-                    .and_then(|der| Certified::from_der(der))
-                    .map(Arc::new);
+                let chain = stream.get_ref().1.peer_certificates();
+                let certified = chain.and_then(Certified::from_chain).map(Arc::new);
                 self.speak(Box::new(stream), Peer { certified }, admitted)
                     .await;
             }

@@ -24,7 +24,7 @@ use tonic::body::Body;
 
 use self::vouch::Voucher;
 use super::connection::{Face, Locals};
-use crate::access::Peer;
+use crate::access::Credential;
 use crate::metrics;
 use crate::router::{Reason, Route, Router, Trace};
 use crate::upstream::Link;
@@ -145,17 +145,19 @@ impl Port {
     }
 
     fn admit(&self, head: &Parts) -> Result<(), Status> {
-        let peer = head.extensions.get::<Peer>();
-        let certified = peer.and_then(|peer| peer.certified.as_ref());
+        let certified = match Credential::of(head) {
+            Credential::Certificate(user) => Some(&user.info),
+            _ => None,
+        };
         match (&self.settings.callers, certified) {
             (Callers::Anyone, _) | (Callers::Certified, Some(_)) => Ok(()),
             (_, None) => Err(Status::unauthenticated(
                 "watchcache: this port needs a client certificate with a common name",
             )),
-            (Callers::Named(names), Some(caller)) if names.contains(&caller.name) => Ok(()),
+            (Callers::Named(names), Some(caller)) if names.contains(&caller.username) => Ok(()),
             (Callers::Named(_), Some(caller)) => Err(Status::permission_denied(format!(
                 "watchcache: the certificate's name {:?} is not in --etcd-listen-allowed-names",
-                caller.name
+                caller.username
             ))),
         }
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::Request;
+use http::request::Parts;
 use hyper::body::Incoming;
 use tonic::service::Routes;
 use tonic_health::ServingStatus;
@@ -18,7 +19,8 @@ pub(super) use self::convert::status;
 use self::service::Service;
 use super::Health;
 use super::connection::Face;
-use crate::access::Access;
+use crate::access::{Access, Attributes};
+use crate::api::status::Status;
 use crate::proto::v1::watch_cache_server::{SERVICE_NAME, WatchCacheServer};
 use crate::reads::Reads;
 
@@ -54,22 +56,36 @@ impl Api {
         .add_service(reflection().build_v1alpha()?)
         .prepare();
         Ok(tower::service_fn(move |request: Request<Incoming>| {
-            let (head, body) = request.into_parts();
-            let is_health = head.uri.path().starts_with("/grpc.health.v1.Health/");
-            let admitted = if is_health {
-                Ok(())
-            } else {
-                access.admit(&head)
-            };
-            let routes = routes.clone();
-            async move {
-                match admitted {
+            let (mut head, body) = request.into_parts();
+            let (access, routes) = (access.clone(), routes.clone());
+            Box::pin(async move {
+                match admit(&access, &mut head).await {
                     Ok(()) => routes.oneshot(Request::from_parts(head, body)).await,
                     Err(refusal) => Ok::<_, Infallible>(status(refusal).into_http()),
                 }
-            }
+            })
         }))
     }
+}
+
+/// Leaves the [`Caller`](crate::access::Caller) in the extensions. A method that is not known to
+/// judge its own requests needs the right to post to its path, so a new one is never open to all.
+async fn admit(access: &Access, head: &mut Parts) -> Result<(), Status> {
+    let path = head.uri.path();
+    let (service, method) = path.rsplit_once('/').unwrap_or_default();
+    if service == "/grpc.health.v1.Health" {
+        return Ok(());
+    }
+    let caller = access.admit(head).await?;
+    let asked = match method {
+        "Get" | "List" | "Watch" | "ServerReflectionInfo" => None,
+        _ => Some(Attributes::url("post", path)),
+    };
+    if let Some(asked) = asked {
+        access.permit(&caller, &asked).await?;
+    }
+    head.extensions.insert(caller);
+    Ok(())
 }
 
 /// The standard health service says what `/readyz` says.

@@ -1,6 +1,7 @@
 //! The HTTP face: Kubernetes' paths, the probes and the sidecar's own pages.
 
 mod body;
+mod delegate;
 mod discovery;
 mod gzip;
 mod probes;
@@ -11,16 +12,17 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Instant;
 
+use http::header::WARNING;
 use http::request::Parts;
-use http::{Method, Request, StatusCode};
+use http::{HeaderValue, Method, Request, StatusCode};
 use hyper::body::Incoming;
 
 pub use self::probes::probes_only;
 pub(super) use self::reply::refusal;
 use self::reply::{Response, Style};
 use super::connection::Face;
-use super::{Health, observe};
-use crate::access::Access;
+use super::{Forwarder, Health, observe};
+use crate::access::{Access, Attributes, Caller};
 use crate::api::path;
 use crate::api::status::Status;
 use crate::checker::Checker;
@@ -32,6 +34,8 @@ pub struct Api {
     pub checker: Arc<Checker>,
     pub health: Arc<Health>,
     pub access: Access,
+    /// Present with `--apiserver-kubeconfig`.
+    pub forwarder: Option<Forwarder>,
 }
 
 /// One request, and what has been learnt about it so far.
@@ -41,6 +45,12 @@ struct Exchange {
     style: Style,
     verb: &'static str,
     trace: Trace,
+    caller: Caller,
+    /// That the resource is deprecated, which an error says too.
+    warning: Option<HeaderValue>,
+    /// Whether kube-apiserver could still answer in the sidecar's place, and whether it did.
+    can_forward: bool,
+    forwarded: bool,
 }
 
 impl Api {
@@ -54,26 +64,43 @@ impl Api {
     }
 
     async fn handle(&self, request: Request<Incoming>) -> Response {
-        if let Some(response) = probes::answer(&self.health, &request) {
+        let (request, body) = request.into_parts();
+        let path = request.uri.path();
+        let discreet = path == "/metrics" && !self.may_see_all_metrics(&request).await;
+        if let Some(response) = probes::answer(&self.health, path, discreet) {
             return response;
         }
         let started = Instant::now();
-        let (request, _) = request.into_parts();
         let mut exchange = Exchange {
             style: Style::for_errors(&request.headers, request.uri.query()),
             request,
             verb: "other",
             trace: Trace::default(),
+            caller: Caller::default(),
+            warning: None,
+            can_forward: false,
+            forwarded: false,
         };
-        let mut response = match self.answer(&mut exchange).await {
+        let answer = match &self.forwarder {
+            Some(forwarder) => self.answer_or_forward(&mut exchange, body, forwarder).await,
+            None => self.answer(&mut exchange).await,
+        };
+        let mut response = match answer {
             Ok(response) => response,
             Err(error) => exchange.style.status(&error.into_status()),
         };
-        reply::annotate(response.headers_mut(), &exchange.trace);
+        let (uri, headers) = (&exchange.request.uri, response.headers_mut());
+        if !exchange.forwarded {
+            reply::annotate(headers, &exchange.trace);
+            headers.extend(exchange.warning.map(|value| (WARNING, value)));
+        }
+        // The query of a proxied request may hold anything, a token too.
+        let whole = uri.path_and_query().filter(|_| exchange.verb != "forward");
+        let subject = whole.map_or(uri.path(), |whole| whole.as_str());
         observe(
             "http",
             exchange.verb,
-            &exchange.request.uri,
+            &subject,
             response.status().as_u16(),
             &exchange.trace,
             started,
@@ -83,10 +110,14 @@ impl Api {
 
     async fn answer(&self, exchange: &mut Exchange) -> Result<Response, ReadError> {
         let request = &exchange.request;
-        self.access.admit(request)?;
+        exchange.caller = self.access.admit(request).await?;
         if let Some(path) = path::parse(request.uri.path())? {
             return self.resource(exchange, path).await;
         }
+        // Every other path is a non-resource URL, so a new page is never open to all.
+        let verb = request.method.as_str().to_ascii_lowercase();
+        let asked = Attributes::url(&verb, request.uri.path());
+        self.access.permit(&exchange.caller, &asked).await?;
         if let Some(page) = discovery::Page::parse(request.uri.path()) {
             return self.discovery(exchange, page).await;
         }

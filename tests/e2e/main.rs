@@ -15,6 +15,7 @@ mod grpc;
 mod harness;
 mod limits;
 mod metrics;
+mod rbac;
 mod soak;
 mod states;
 mod watches;

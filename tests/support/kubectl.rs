@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{Output, run, tool};
@@ -21,18 +21,11 @@ impl Kubectl {
 
     /// For a server whose authority is in the file `ca`, as the bearer of `token`.
     pub fn secure(url: &str, ca: &str, token: &str) -> Self {
-        let config = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": "test", "cluster": {"server": url, "certificate-authority": ca}}],
-            "users": [{"name": "test", "user": {"token": token}}],
-            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
-            "current-context": "test",
-        });
+        let config = kubeconfig(url, ca, json!({"token": token}));
         let kubectl = Self {
             folder: TempDir::new().expect("create a folder"),
         };
-        fs::write(kubectl.kubeconfig(), config.to_string()).expect("write a kubeconfig");
+        fs::write(kubectl.kubeconfig(), config).expect("write a kubeconfig");
         kubectl
     }
 
@@ -61,4 +54,16 @@ impl Kubectl {
     pub async fn apply(&self, manifest: &str) -> Output {
         run(self.command(&["apply", "-f", "-"]), manifest).await
     }
+}
+
+pub(crate) fn kubeconfig(url: &str, ca: &str, user: Value) -> String {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "test", "cluster": {"server": url, "certificate-authority": ca}}],
+        "users": [{"name": "test", "user": user}],
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+        "current-context": "test",
+    })
+    .to_string()
 }

@@ -20,6 +20,7 @@ mod object;
 mod pki;
 mod port;
 mod process;
+mod rbac;
 mod relay;
 mod sidecar;
 mod tools;

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, UNIX_EPOCH};
 
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
@@ -82,6 +83,15 @@ impl Pki {
         self.issue(params)
     }
 
+    /// A client's identity that expires after `life`, less a part of a second.
+    pub fn brief_client(&self, user: &str, life: Duration) -> Identity {
+        let mut params = CertificateParams::default();
+        params.distinguished_name.push(DnType::CommonName, user);
+        let now = UNIX_EPOCH.elapsed().expect("a clock past 1970");
+        params.not_after = rcgen::date_time_ymd(1970, 1, 1) + now + life;
+        self.issue(params)
+    }
+
     /// The paths of a new public key and its private key, for signing tokens.
     pub(crate) fn signing_keys(&self) -> (String, String) {
         let key = new_key();
@@ -99,18 +109,22 @@ impl Pki {
         let cert = params
             .signed_by(&key, &self.issuer)
             .expect("sign a certificate");
-        let serial = self.issued.fetch_add(1, Ordering::Relaxed);
+        let serial = self.serial();
         Identity {
             cert: self.write(&format!("{serial}.crt"), &cert.pem()),
             key: self.write(&format!("{serial}.key"), &key.serialize_pem()),
         }
     }
 
+    pub(crate) fn serial(&self) -> usize {
+        self.issued.fetch_add(1, Ordering::Relaxed)
+    }
+
     fn path(&self, name: &str) -> String {
         self.folder.path().join(name).display().to_string()
     }
 
-    fn write(&self, name: &str, pem: &str) -> String {
+    pub(crate) fn write(&self, name: &str, pem: &str) -> String {
         let path = self.path(name);
         fs::write(&path, pem).expect("write a PEM file");
         path

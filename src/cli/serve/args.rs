@@ -30,6 +30,8 @@ pub struct Args {
     #[command(flatten)]
     pub access: Access,
     #[command(flatten)]
+    pub apiserver: super::apiserver::Flags,
+    #[command(flatten)]
     pub etcd_port: EtcdPort,
     #[command(flatten)]
     pub behaviour: Behaviour,
@@ -101,12 +103,15 @@ pub struct Access {
     /// Serve Secrets to whoever may read anything
     #[arg(long)]
     pub insecure_serve_secrets: bool,
+    /// Log each request: user, verb, resource, route, status, bytes and time
+    #[arg(long)]
+    pub access_log: bool,
 }
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Behaviour")]
 pub struct Behaviour {
-    /// The cluster's release, which decides the built-in resources [default: 1.34]
+    /// The cluster's release, which decides the built-in resources [default: kube-apiserver's, or else 1.34]
     #[arg(long, value_name = "X.Y", value_parser = minor_version)]
     pub kubernetes_version: Option<u32>,
     /// API versions to turn on or off, as on kube-apiserver: storage.k8s.io/v1beta1=true

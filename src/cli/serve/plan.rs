@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail, ensure};
 
+use super::apiserver::{self, Cluster};
 use super::args::{self, Args};
 use super::etcd_port::PortPlan;
-use super::values::Switch;
+use super::release;
 use crate::access::{self, Access};
-use crate::api::builtin;
-use crate::api::resource::Resource;
-use crate::catalog::Layout;
+use crate::catalog::{Layout, Mode};
 use crate::server::Address;
 use crate::tls::{ClientTls, KeyPair, ServerTls};
 use crate::upstream::{Credentials, Endpoint};
@@ -23,6 +22,7 @@ pub struct Plan {
     pub credentials: Credentials,
     pub layout: Arc<Layout>,
     pub tls: Option<Arc<ServerTls>>,
+    pub cluster: Option<Cluster>,
     /// `None` for a listener that is off.
     pub http: Option<Access>,
     pub grpc: Option<Access>,
@@ -35,8 +35,9 @@ impl Plan {
         let mut faults = Faults::default();
         let etcd = faults.note(etcd(&args.etcd));
         let layout = faults.note(layout(args));
-        let tls = faults.note(server_tls(&args.access));
-        let settings = access_settings(args);
+        let tls = faults.note(server_tls(args));
+        let cluster = faults.note(apiserver::cluster(args));
+        let settings = access_settings(args, cluster.as_ref().and_then(Option::as_ref));
         let http = faults.note(listener_access(
             &settings,
             "--http-listen",
@@ -55,6 +56,7 @@ impl Plan {
                 credentials,
                 layout: Arc::new(layout?),
                 tls: tls?,
+                cluster: cluster?,
                 http: http?,
                 grpc: grpc?,
                 etcd_port: etcd_port?,
@@ -123,57 +125,26 @@ fn etcd(args: &args::Etcd) -> anyhow::Result<(Vec<Endpoint>, Credentials)> {
 
 fn layout(args: &Args) -> anyhow::Result<Layout> {
     let behaviour = &args.behaviour;
-    let resources = resources(
-        behaviour.kubernetes_version.unwrap_or(DEFAULT_MINOR),
-        &behaviour.runtime_config,
-    )?;
-    Layout::new(
+    let minor = behaviour.kubernetes_version;
+    let mode = match (&args.apiserver.apiserver_kubeconfig, minor) {
+        (None, _) => Mode::Alone,
+        (Some(_), Some(_)) => Mode::Beside,
+        (Some(_), None) => Mode::Following,
+    };
+    let minor = minor.unwrap_or(DEFAULT_MINOR);
+    let resources = release::folders(minor, mode == Mode::Following, &behaviour.runtime_config)?;
+    let mut layout = Layout::new(
         &args.etcd.etcd_prefix,
         resources,
         &behaviour.exclude_resources,
     )
-    .map_err(|fault| anyhow!("--exclude-resources: {fault}"))
+    .map_err(|fault| anyhow!("--exclude-resources: {fault}"))?;
+    layout.mode = mode;
+    Ok(layout)
 }
 
-/// The release's resources after `--runtime-config`, whose last word on each wins.
-fn resources(minor: u32, switches: &[Switch<String>]) -> anyhow::Result<Vec<Resource>> {
-    let names = |switch: &Switch<String>, resource: &Resource| {
-        let version = resource.api_version();
-        switch.name == version || switch.name == format!("{version}/{}", resource.plural)
-    };
-    let standard = builtin::resources(minor)
-        .into_iter()
-        .map(|resource| (resource, true));
-    let all: Vec<_> = standard
-        .chain(
-            builtin::optional_resources(minor)
-                .into_iter()
-                .map(|resource| (resource, false)),
-        )
-        .collect();
-    if let Some(unknown) = switches
-        .iter()
-        .find(|switch| !all.iter().any(|(resource, _)| names(switch, resource)))
-    {
-        bail!(
-            "--runtime-config: Kubernetes 1.{minor} stores nothing under {:?}; write GROUP/VERSION or GROUP/VERSION/RESOURCE",
-            unknown.name
-        );
-    }
-    let is_on = |(resource, default): &(Resource, bool)| {
-        switches
-            .iter()
-            .rfind(|s| names(s, resource))
-            .map_or(*default, |s| s.on)
-    };
-    Ok(all
-        .into_iter()
-        .filter(is_on)
-        .map(|(resource, _)| resource)
-        .collect())
-}
-
-fn server_tls(args: &args::Access) -> anyhow::Result<Option<Arc<ServerTls>>> {
+fn server_tls(args: &Args) -> anyhow::Result<Option<Arc<ServerTls>>> {
+    let (under_rbac, args) = (args.apiserver.apiserver_kubeconfig.is_some(), &args.access);
     let identity = key_pair(
         ("--tls-cert-file", &args.tls_cert_file),
         ("--tls-private-key-file", &args.tls_private_key_file),
@@ -188,8 +159,8 @@ fn server_tls(args: &args::Access) -> anyhow::Result<Option<Arc<ServerTls>>> {
         "--client-allowed-names needs --client-ca-file"
     );
     ensure!(
-        !verifies || !args.client_allowed_names.is_empty(),
-        "--client-ca-file needs --client-allowed-names: a cluster's authority signs for far more clients than should read everything"
+        !verifies || under_rbac || !args.client_allowed_names.is_empty(),
+        "--client-ca-file needs --client-allowed-names or --apiserver-kubeconfig: a cluster's authority signs for far more clients than should read everything"
     );
     ensure!(
         !verifies || !args.insecure_no_auth,
@@ -202,7 +173,7 @@ fn server_tls(args: &args::Access) -> anyhow::Result<Option<Arc<ServerTls>>> {
         .map(Arc::new))
 }
 
-fn access_settings(args: &Args) -> access::Settings {
+fn access_settings(args: &Args, cluster: Option<&Cluster>) -> access::Settings {
     let names = || {
         args.access
             .client_allowed_names
@@ -210,8 +181,12 @@ fn access_settings(args: &Args) -> access::Settings {
             .map(|name| name.trim().to_owned())
             .collect()
     };
+    // A faulty kubeconfig stops the start, and is not to be reported as a lack of authentication too.
+    let has_names =
+        args.access.client_ca_file.is_some() || args.apiserver.apiserver_kubeconfig.is_some();
     access::Settings {
-        allowed_names: args.access.client_ca_file.is_some().then(names),
+        cluster: cluster.map(|cluster| cluster.reviews.clone()),
+        allowed_names: has_names.then(names),
         etcd_is_guarded: args.etcd.etcd_certfile.is_some() || args.etcd.etcd_user.is_some(),
         insecure_no_auth: args.access.insecure_no_auth,
         serve_secrets: args.access.insecure_serve_secrets,

@@ -11,8 +11,9 @@ use tonic::metadata::MetadataMap;
 use tonic::{Request, Response};
 
 use super::convert::{self, Items};
-use crate::access::Access;
+use crate::access::{Access, Attributes, Caller};
 use crate::api::options::Params;
+use crate::api::path::ResourcePath;
 use crate::api::status::Status;
 use crate::proto::v1::watch_cache_server::WatchCache;
 use crate::proto::v1::{
@@ -61,15 +62,14 @@ impl WatchCache for Service {
     type WatchStream = Replies<WatchResponse>;
 
     async fn get(&self, request: Request<GetRequest>) -> Answer<GetResponse> {
-        let mut request = request.into_inner();
-        let mut call = Call::new("get", subject!(request));
+        let (caller, mut request) = split(request);
+        let mut call = Call::new("get", caller, subject!(request));
         let answer = async {
-            let mut items = self.open(&call.subject).await?;
-            items.target.name = Some(request.name);
             let params = Params {
                 resource_version: request.resource_version,
                 ..Params::default()
             };
+            let mut items = self.open(&call, Some(request.name), &params).await?;
             let entry = self
                 .reads
                 .get(&items.target, &params, &mut call.trace)
@@ -83,13 +83,14 @@ impl WatchCache for Service {
     }
 
     async fn list(&self, request: Request<ListRequest>) -> Answer<Self::ListStream> {
-        let mut request = request.into_inner();
-        let mut call = Call::new("list", subject!(request));
+        let (caller, mut request) = split(request);
+        let mut call = Call::new("list", caller, subject!(request));
         let answer = async {
-            let items = self.open(&call.subject).await?;
+            let params = request.into();
+            let items = self.open(&call, None, &params).await?;
             let listing = self
                 .reads
-                .list(&items.target, &request.into(), None, &mut call.trace)
+                .list(&items.target, &params, None, &mut call.trace)
                 .await?;
             Ok(list_replies(listing, items))
         }
@@ -98,13 +99,14 @@ impl WatchCache for Service {
     }
 
     async fn watch(&self, request: Request<WatchRequest>) -> Answer<Self::WatchStream> {
-        let mut request = request.into_inner();
-        let mut call = Call::new("watch", subject!(request));
+        let (caller, mut request) = split(request);
+        let mut call = Call::new("watch", caller, subject!(request));
         let answer = async {
-            let items = self.open(&call.subject).await?;
+            let params = request.into();
+            let items = self.open(&call, None, &params).await?;
             let watching = self
                 .reads
-                .watch(&items.target, &request.into(), &mut call.trace)
+                .watch(&items.target, &params, &mut call.trace)
                 .await?;
             Ok(watch_replies(watching, items))
         }
@@ -114,28 +116,43 @@ impl WatchCache for Service {
 }
 
 impl Service {
-    async fn open(&self, subject: &Subject) -> Result<Items, ReadError> {
+    /// Authorizes the read, and only then looks up its resource.
+    async fn open(
+        &self,
+        call: &Call,
+        name: Option<String>,
+        params: &Params,
+    ) -> Result<Items, ReadError> {
         let Subject {
             group,
             version,
             resource,
             namespace,
             encoding,
-        } = subject;
+        } = &call.subject;
         if resource.is_empty() {
             return Err(
                 Status::bad_request("resource is required: a plural name such as pods").into(),
             );
         }
+        let path = ResourcePath {
+            group: group.clone(),
+            version: version.clone(),
+            plural: resource.clone(),
+            namespace: Some(namespace.clone()).filter(|n| !n.is_empty()),
+            name,
+            ..ResourcePath::default()
+        };
+        let asked = Attributes::selection(call.verb, &path, params);
+        self.access.permit(&call.caller, &asked).await?;
         let served = self.reads.catalog().resolve(group, version, resource).await?.ok_or_else(|| Status {
             message: format!("the server has no resource {resource:?} in group {group:?}, version {version:?}; name it by its plural"),
             ..Status::unknown_path()
         })?;
-        self.access.permit(&served.resource)?;
         let target = Target {
             served,
-            namespace: Some(namespace.clone()).filter(|n| !n.is_empty()),
-            name: None,
+            namespace: path.namespace,
+            name: path.name,
         };
         let renderer = self
             .reads
@@ -144,17 +161,24 @@ impl Service {
     }
 }
 
+fn split<T>(request: Request<T>) -> (Caller, T) {
+    let (_, mut extensions, message) = request.into_parts();
+    (extensions.remove().unwrap_or_default(), message)
+}
+
 struct Call {
     verb: &'static str,
+    caller: Caller,
     subject: Subject,
     trace: Trace,
     started: Instant,
 }
 
 impl Call {
-    fn new(verb: &'static str, subject: Subject) -> Self {
+    fn new(verb: &'static str, caller: Caller, subject: Subject) -> Self {
         Self {
             verb,
+            caller,
             subject,
             trace: Trace::default(),
             started: Instant::now(),

@@ -11,6 +11,7 @@ use tonic::body::Body;
 
 use super::reply::Style;
 use crate::api::status::Status;
+use crate::catalog::Served;
 use crate::codec::{self, Pretty, yaml};
 use crate::mirror::Entry;
 use crate::reads::{Event, Listing, ReadError, Renderer, Watching};
@@ -25,6 +26,7 @@ pub async fn list(
     mut listing: Listing,
     mut renderer: Renderer,
     style: Style,
+    served: Arc<Served>,
 ) -> Result<Body, ReadError> {
     let (encoder, mut head) = (renderer.encoder(), Vec::with_capacity(CHUNK_CAPACITY));
     encoder.list_start(&listing.meta, listing.items_len, &mut head);
@@ -62,6 +64,9 @@ pub async fn list(
             if let Err(error) = &chunk {
                 tracing::warn!(error = error.to_string(), "aborted a list after its first byte");
                 writer.ended = true;
+                if error.needs_apiserver() {
+                    served.stumbles.note(false);
+                }
             }
             yield chunk;
         }
@@ -126,7 +131,7 @@ impl ListWriter {
 }
 
 /// An error becomes the last event, and the reply ends cleanly after it.
-pub fn watch(mut watching: Watching, mut renderer: Renderer) -> Body {
+pub fn watch(mut watching: Watching, mut renderer: Renderer, served: Arc<Served>) -> Body {
     streamed(stream! {
         let error = 'events: loop {
             let events = match watching.next().await {
@@ -149,6 +154,9 @@ pub fn watch(mut watching: Watching, mut renderer: Renderer) -> Body {
                 yield Ok(out.into());
             }
         };
+        if error.needs_apiserver() {
+            served.stumbles.note(true);
+        }
         let mut out = Vec::new();
         codec::error_event(renderer.format(), &error.into_status().to_json(), &mut out);
         yield Ok(out.into());

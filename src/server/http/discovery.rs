@@ -52,9 +52,9 @@ impl Api {
             Page::Version => {
                 return Ok(exchange
                     .style
-                    .document(&discovery::version(catalog.release()))?);
+                    .document(&discovery::version(catalog.release().await?))?);
             }
-            Page::Core | Page::Resources("", _) => catalog.builtin_inventory(),
+            Page::Core | Page::Resources("", _) => catalog.builtin_inventory().await?,
             _ => catalog.inventory().await?,
         };
         let mut groups = discovery::groups(

@@ -9,6 +9,7 @@ use hyper::body::Incoming;
 
 use super::page_not_found;
 use super::reply::{Response, text};
+use crate::api::builtin;
 use crate::server::Health;
 use crate::server::connection::Face;
 
@@ -16,14 +17,14 @@ use crate::server::connection::Face;
 pub fn probes_only(health: Arc<Health>) -> impl Face {
     tower::service_fn(move |request: Request<Incoming>| {
         std::future::ready(Ok::<_, Infallible>(
-            answer(&health, &request).unwrap_or_else(page_not_found),
+            answer(&health, request.uri().path(), false).unwrap_or_else(page_not_found),
         ))
     })
 }
 
-/// `None` for any other path.
-pub(super) fn answer<B>(health: &Health, request: &Request<B>) -> Option<Response> {
-    Some(match request.uri().path() {
+/// `None` for any other path. If `discreet`, the metrics name no custom resource.
+pub(super) fn answer(health: &Health, path: &str, discreet: bool) -> Option<Response> {
+    Some(match path {
         "/livez" | "/healthz" => text(StatusCode::OK, "ok"),
         "/readyz" => match health.readiness() {
             Ok(()) => text(StatusCode::OK, "ok"),
@@ -33,7 +34,10 @@ pub(super) fn answer<B>(health: &Health, request: &Request<B>) -> Option<Respons
             ),
         },
         "/metrics" => match health.scrape() {
-            Ok(page) => {
+            Ok(mut page) => {
+                if discreet {
+                    page = page.split_inclusive('\n').filter(is_public).collect();
+                }
                 let mut response = text(StatusCode::OK, page);
                 response.headers_mut().insert(
                     CONTENT_TYPE,
@@ -48,4 +52,13 @@ pub(super) fn answer<B>(health: &Health, request: &Request<B>) -> Option<Respons
         },
         _ => return None,
     })
+}
+
+/// Whether a line of the metrics is about no resource, or about one that every cluster has.
+fn is_public(line: &&str) -> bool {
+    let label = |name| Some(line.split_once(name)?.1.split_once('"')?.0);
+    match (label("group=\""), label("resource=\"")) {
+        (Some(group), Some(resource)) => builtin::is_resource(group, resource),
+        _ => true,
+    }
 }

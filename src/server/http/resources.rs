@@ -1,10 +1,11 @@
 //! Kubernetes' resource paths: which verb a request is, and whether its path exists.
 
-use http::header::{ACCEPT, WARNING};
+use http::header::ACCEPT;
 use http::{HeaderValue, Method};
 
 use super::reply::{Response, Style, header};
 use super::{Api, Exchange, body, gzip, page_not_found};
+use crate::access::Attributes;
 use crate::api::accept::{self, Verb, View};
 use crate::api::builtin;
 use crate::api::options::Params;
@@ -36,6 +37,7 @@ impl Api {
         exchange: &mut Exchange,
         path: ResourcePath,
     ) -> Result<Response, ReadError> {
+        let (verb, params) = self.authorize(exchange, &path).await?;
         if builtin::is_virtual(&path.group, &path.version, &path.plural) {
             // Of these, kube-apiserver itself lets only component statuses be read.
             if exchange.request.method == Method::GET && path.plural != "componentstatuses" {
@@ -62,14 +64,14 @@ impl Api {
         };
         let resource = served.resource.clone();
         check_method(&exchange.request.method, &resource)?;
-        self.access.permit(&resource)?;
+        exchange.warning = resource.deprecation.as_deref().and_then(warning);
 
         let target = Target {
             served,
             namespace: path.namespace,
             name: path.name,
         };
-        let answer = match (&target.name, path.subresource.as_deref()) {
+        match (&target.name, path.subresource.as_deref()) {
             (Some(name), Some(subresource)) if !has_subresource(&resource, subresource) => {
                 Err(Status::not_found(&resource, name).into())
             }
@@ -77,25 +79,53 @@ impl Api {
                 &format!("{}/{subresource} is not stored", path.plural),
             )
             .into()),
-            (Some(_), _) if !path.legacy_watch => self.get(exchange, &target).await,
-            _ => self.collection(exchange, &target, path.legacy_watch).await,
-        };
-        let mut response =
-            answer.unwrap_or_else(|error| exchange.style.status(&error.into_status()));
-        response.headers_mut().extend(
-            resource
-                .deprecation
-                .as_deref()
-                .and_then(warning)
-                .map(|value| (WARNING, value)),
-        );
-        Ok(response)
+            _ => {
+                exchange.verb = verb_name(verb);
+                let style = negotiate(exchange, &target, verb)?;
+                match verb {
+                    Verb::Get => self.get(exchange, &target, params?, style).await,
+                    _ => {
+                        self.collection(exchange, &target, params?, style, verb)
+                            .await
+                    }
+                }
+            }
+        }
     }
 
-    async fn get(&self, exchange: &mut Exchange, target: &Target) -> Result<Response, ReadError> {
-        exchange.verb = "get";
-        let style = negotiate(exchange, target, Verb::Get)?;
-        let params = Params::for_get(exchange.request.uri.query().unwrap_or_default())?;
+    /// The verb and the parameters that were judged are the ones that are served. A fault in the
+    /// parameters is left for later, since kube-apiserver reports others first.
+    async fn authorize(
+        &self,
+        exchange: &Exchange,
+        path: &ResourcePath,
+    ) -> Result<(Verb, Result<Params, Status>), Status> {
+        let query = exchange.request.uri.query().unwrap_or_default();
+        let (verb, params) = if path.name.is_some() && !path.legacy_watch {
+            (Verb::Get, Params::for_get(query))
+        } else {
+            match Params::from_query(query) {
+                params if path.legacy_watch => (Verb::Watch, params),
+                Ok(params) if params.watch => (Verb::Watch, Ok(params)),
+                params => (Verb::List, params),
+            }
+        };
+        let asked = match &params {
+            Ok(params) => Attributes::selection(verb_name(verb), path, params),
+            Err(fault) if exchange.can_forward => return Err(fault.clone()),
+            Err(_) => Attributes::resource(verb_name(verb), path),
+        };
+        self.access.permit(&exchange.caller, &asked).await?;
+        Ok((verb, params))
+    }
+
+    async fn get(
+        &self,
+        exchange: &mut Exchange,
+        target: &Target,
+        params: Params,
+        style: Style,
+    ) -> Result<Response, ReadError> {
         let entry = self.reads.get(target, &params, &mut exchange.trace).await?;
         let mut body = Vec::new();
         self.reads
@@ -108,32 +138,38 @@ impl Api {
         &self,
         exchange: &mut Exchange,
         target: &Target,
-        legacy_watch: bool,
+        params: Params,
+        style: Style,
+        verb: Verb,
     ) -> Result<Response, ReadError> {
-        let params = Params::from_query(exchange.request.uri.query().unwrap_or_default());
-        let watch = legacy_watch || params.as_ref().is_ok_and(|params| params.watch);
-        exchange.verb = if watch { "watch" } else { "list" };
-        let style = negotiate(
-            exchange,
-            target,
-            if watch { Verb::Watch } else { Verb::List },
-        )?;
-        let params = params?;
+        let (watch, served) = (verb == Verb::Watch, target.served.clone());
+        if exchange.can_forward && self.reads.catalog().is_doubtful(&served, watch) {
+            let why = "some of its objects can be served only by kube-apiserver";
+            return Err(ReadError::Unservable(why.to_owned()));
+        }
         let renderer = self.reads.renderer(&target.served, style.media.form);
         if watch {
             let watching = self
                 .reads
                 .watch(target, &params, &mut exchange.trace)
                 .await?;
-            return Ok(style.stream(true, body::watch(watching, renderer)));
+            return Ok(style.stream(true, body::watch(watching, renderer, served)));
         }
         let measure = renderer.needs_length().then_some(&renderer);
         let listing = self
             .reads
             .list(target, &params, measure, &mut exchange.trace)
             .await?;
-        let response = style.stream(false, body::list(listing, renderer, style).await?);
+        let response = style.stream(false, body::list(listing, renderer, style, served).await?);
         Ok(gzip::if_wanted(&exchange.request.headers, response).await?)
+    }
+}
+
+fn verb_name(verb: Verb) -> &'static str {
+    match verb {
+        Verb::Get => "get",
+        Verb::List => "list",
+        Verb::Watch => "watch",
     }
 }
 

@@ -1,0 +1,142 @@
+//! Asks kube-apiserver who bears a token (TokenReview) and what they may do (SubjectAccessReview).
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::attributes::Attributes;
+use super::identity::{User, UserInfo};
+use super::memo::{Answer, Memo, digest};
+use crate::api::status::Status;
+use crate::apiserver::{ApiServer, Error};
+use crate::metrics;
+
+/// How long each kind of answer is remembered.
+#[derive(Debug, Clone, Copy)]
+pub struct Lifetimes {
+    pub token: Duration,
+    pub allowed: Duration,
+    pub refused: Duration,
+}
+
+pub struct Reviews {
+    apiserver: Arc<ApiServer>,
+    lifetimes: Lifetimes,
+    /// `None` for a token that is not valid.
+    users: Memo<Option<Arc<User>>>,
+    /// The error is the authorizer's reason, which is often empty.
+    decisions: Memo<Result<(), Arc<str>>>,
+}
+
+#[derive(Deserialize)]
+struct Review<T> {
+    status: T,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct TokenStatus {
+    authenticated: bool,
+    user: UserInfo,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct AccessStatus {
+    allowed: bool,
+    reason: String,
+    evaluation_error: String,
+}
+
+impl Reviews {
+    pub fn new(apiserver: Arc<ApiServer>, lifetimes: Lifetimes) -> Self {
+        Self {
+            apiserver,
+            lifetimes,
+            users: Memo::new(),
+            decisions: Memo::new(),
+        }
+    }
+
+    pub(super) async fn bearer(&self, token: &[u8]) -> Result<Arc<User>, Status> {
+        let question = digest(token);
+        let user = self.users.get(&question, || self.review_token(token)).await;
+        user.map_err(|error| undecided("who is calling", &error))?
+            .ok_or_else(Status::unauthorized)
+    }
+
+    pub(super) async fn permit(&self, user: &User, asked: &Attributes<'_>) -> Result<(), Status> {
+        let question = asked.digest(user);
+        let review = || self.review_access(user, asked);
+        let decision = self.decisions.get(&question, review).await;
+        decision
+            .map_err(|error| undecided("whether this is allowed", &error))?
+            .map_err(|reason| asked.refusal(user, &reason))
+    }
+
+    async fn review_token(&self, token: &[u8]) -> Result<Answer<Option<Arc<User>>>, Error> {
+        const PATH: &str = "/apis/authentication.k8s.io/v1/tokenreviews";
+        let spec = json!({"token": String::from_utf8_lossy(token)});
+        let status = self.review::<TokenStatus>(PATH, spec).await;
+        count("token", status.as_ref().map(|status| status.authenticated));
+        let status = status?;
+        let user = status.authenticated.then(|| User::new(status.user));
+        Ok(Answer {
+            size: user.as_ref().map_or(0, |user| user.size),
+            value: user,
+            life: self.lifetimes.token,
+        })
+    }
+
+    async fn review_access(
+        &self,
+        user: &User,
+        asked: &Attributes<'_>,
+    ) -> Result<Answer<Result<(), Arc<str>>>, Error> {
+        const PATH: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+        let status = self.review::<AccessStatus>(PATH, asked.review(user)).await;
+        // One authorizer may fail and a later one allow. Without that, a failure is no refusal.
+        let status =
+            status.and_then(
+                |status| match status.allowed || status.evaluation_error.is_empty() {
+                    true => Ok(status),
+                    false => Err(Error::Authorizer(status.evaluation_error)),
+                },
+            );
+        count("access", status.as_ref().map(|status| status.allowed));
+        let status = status?;
+        let (value, life, size) = match status.allowed {
+            true => (Ok(()), self.lifetimes.allowed, 0),
+            false => {
+                let size = status.reason.len();
+                (Err(status.reason.into()), self.lifetimes.refused, size)
+            }
+        };
+        Ok(Answer { value, life, size })
+    }
+
+    async fn review<T: DeserializeOwned>(
+        &self,
+        path: &'static str,
+        spec: Value,
+    ) -> Result<T, Error> {
+        let body = Some(json!({"spec": spec}));
+        Ok(self.apiserver.ask::<Review<T>>(path, body).await?.status)
+    }
+}
+
+fn count(kind: &str, passed: Result<bool, &Error>) {
+    let outcome = match passed {
+        Ok(true) => "accepted",
+        Ok(false) => "refused",
+        Err(_) => "error",
+    };
+    metrics::REVIEWS.with_label_values(&[kind, outcome]).inc();
+}
+
+fn undecided(question: &str, error: &Error) -> Status {
+    Status::unavailable(format!("cannot tell {question}: {error}"))
+}

@@ -1,0 +1,138 @@
+//! Which headers cross the sidecar, and the ones that name an impersonated user.
+
+use http::header::{AUTHORIZATION, CONNECTION, EXPECT, HOST, UPGRADE};
+use http::{HeaderMap, HeaderName, HeaderValue};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::access::User;
+use crate::api::status::Status;
+
+/// These describe one connection, as do any that `Connection` names.
+const HOP_BY_HOP: [&str; 9] = [
+    "connection",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+];
+
+fn connection_options(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
+    let values = headers.get_all(CONNECTION).into_iter();
+    values.flat_map(|value| {
+        value
+            .as_bytes()
+            .split(|&b| b == b',')
+            .map(<[u8]>::trim_ascii)
+    })
+}
+
+pub fn wants_upgrade(headers: &HeaderMap) -> bool {
+    headers.contains_key(UPGRADE)
+        && connection_options(headers).any(|option| option.eq_ignore_ascii_case(b"upgrade"))
+}
+
+/// With `upgrade`, the two headers that ask for one, or grant it, are kept.
+pub fn strip_hops(headers: &mut HeaderMap, upgrade: bool) {
+    let protocol = headers.get(UPGRADE).filter(|_| upgrade).cloned();
+    let named: Vec<_> = connection_options(headers)
+        .flat_map(HeaderName::from_bytes)
+        .collect();
+    for name in named.iter().map(HeaderName::as_str).chain(HOP_BY_HOP) {
+        headers.remove(name);
+    }
+    if let Some(protocol) = protocol {
+        headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
+        headers.insert(UPGRADE, protocol);
+    }
+}
+
+/// kube-apiserver believes `X-Remote-*` from a front proxy, which the sidecar's user might be.
+pub fn for_apiserver(received: &HeaderMap) -> HeaderMap {
+    let passes = |name: &HeaderName| {
+        ![HOST, EXPECT].contains(name) && !name.as_str().starts_with("x-remote-")
+    };
+    let mut headers = HeaderMap::with_capacity(received.len());
+    for (name, value) in received.iter().filter(|(name, _)| passes(name)) {
+        headers.append(name, value.clone());
+    }
+    strip_hops(&mut headers, wants_upgrade(received));
+    headers
+}
+
+/// Names `user` in place of any token. It comes last, so that no header of the caller's undoes it.
+pub fn impersonate(headers: &mut HeaderMap, user: &User) -> Result<(), Status> {
+    let user = &user.info;
+    headers.remove(AUTHORIZATION);
+    let mut add = |what: &str, text: &str| {
+        let name = HeaderName::try_from(format!("impersonate-{what}")).ok();
+        // A header loses the spaces at its ends, and so would name someone else.
+        let is_exact = !text.is_empty() && text.trim() == text;
+        let value = HeaderValue::try_from(text).ok().filter(|_| is_exact);
+        let (name, value) = name.zip(value).ok_or_else(|| {
+            Status::forbidden(format!(
+                "the certificate's {what} {text:?} cannot be written in a header, so it cannot be impersonated"
+            ))
+        })?;
+        headers.append(name, value);
+        Ok::<_, Status>(())
+    };
+    add("user", &user.username)?;
+    if !user.uid.is_empty() {
+        add("uid", &user.uid)?;
+    }
+    for group in &user.groups {
+        add("group", group)?;
+    }
+    for (key, values) in &user.extra {
+        let what = format!("extra-{}", utf8_percent_encode(key, NON_ALPHANUMERIC));
+        values.iter().try_for_each(|value| add(&what, value))?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn passed(received: &[(&'static str, &'static str)]) -> Vec<String> {
+        let mut headers = HeaderMap::new();
+        for (name, value) in received {
+            headers.append(*name, HeaderValue::from_static(value));
+        }
+        let headers = for_apiserver(&headers);
+        let mut lines: Vec<_> = headers.iter().map(|(n, v)| format!("{n}: {v:?}")).collect();
+        lines.sort();
+        lines
+    }
+
+    #[test]
+    fn only_end_to_end_headers_that_claim_no_identity_pass() {
+        let received = [
+            ("host", "sidecar"),
+            ("connection", "close, X-Hop"),
+            ("x-hop", "1"),
+            ("te", "trailers"),
+            ("upgrade", "websocket"),
+            ("x-remote-user", "admin"),
+            ("x-remote-extra-scopes", "all"),
+            ("impersonate-group", "a"),
+            ("impersonate-group", "b"),
+        ];
+        let expected = [r#"impersonate-group: "a""#, r#"impersonate-group: "b""#];
+        assert_eq!(passed(&received), expected);
+    }
+
+    #[test]
+    fn an_upgrade_keeps_its_two_headers() {
+        let received = [
+            ("connection", "keep-alive, upgrade"),
+            ("upgrade", "SPDY/3.1"),
+        ];
+        let expected = [r#"connection: "Upgrade""#, r#"upgrade: "SPDY/3.1""#];
+        assert_eq!(passed(&received), expected);
+    }
+}

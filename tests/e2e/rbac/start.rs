@@ -1,0 +1,92 @@
+//! The flags, the kubeconfig, and a start before kube-apiserver's.
+
+use std::fs;
+
+use serde_json::json;
+use support::{ADMIN, ApiServer, Etcd, Http, Pki, Port, Sidecar, eventually};
+
+use super::{DEFAULT_CONFIGMAPS, outcome};
+
+#[tokio::test]
+async fn flags_that_would_weaken_rbac_are_refused() {
+    let (pki, nowhere, folder) = (Pki::new(), Port::reserve(), tempfile::tempdir().unwrap());
+    let [plain, url] = ["http", "https"].map(|scheme| format!("{scheme}://{}", nowhere.address()));
+    let good = pki.kubeconfig(&url, json!({"token": "hunter2"}));
+    let broken = folder.path().join("broken").display().to_string();
+    fs::write(&broken, "users: [{user: {token: hunter2}").unwrap();
+    let on = || Sidecar::on(&plain);
+    let with = |kubeconfig: &str| on().cluster(&pki, kubeconfig);
+    for (sidecar, text) in [
+        (
+            on().flag(format!("--apiserver-kubeconfig={good}")),
+            "tokens in the clear",
+        ),
+        (
+            on().flag("--forward-by-impersonation"),
+            "need --apiserver-kubeconfig",
+        ),
+        (with(&good).flag("--client-allowed-names=a"), "contradicts"),
+        (with(&good).flag("--insecure-no-auth"), "contradicts"),
+        (with(&good).flag("--insecure-serve-secrets"), "contradicts"),
+        (
+            with(&good).flag("--exclude-resources=apiservices"),
+            "cannot be excluded",
+        ),
+        (with(&pki.kubeconfig(&plain, json!({}))), "must be https"),
+        (
+            with(&pki.kubeconfig(&url, json!({"as": ADMIN}))),
+            "`as` another",
+        ),
+        (with(&broken), "cannot be read as a kubeconfig"),
+        (with(&format!("{broken}-absent")), "No such file"),
+    ] {
+        let sidecar = sidecar.spawn();
+        assert!(!sidecar.process.exited().await.success());
+        let log = sidecar.process.log();
+        assert!(
+            log.contains(text) && !log.contains("hunter2"),
+            "{text}: {log}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn it_starts_alone_then_takes_a_new_token_and_kube_apiservers_release() {
+    let (etcd, folder) = (Etcd::start().await, tempfile::tempdir().unwrap());
+    let apiserver = ApiServer::on(etcd.url()).flag("--emulated-version=1.33");
+    let apiserver = apiserver.start().await;
+    let (token, socket) = (folder.path().join("token"), folder.path().join("socket"));
+    fs::write(&token, "stale\n").unwrap();
+    let kubeconfig = apiserver
+        .pki
+        .kubeconfig(&apiserver.url(), json!({"tokenFile": token}));
+
+    apiserver.process.freeze();
+    let sidecar = Sidecar::on(etcd.url())
+        .flag(format!("--apiserver-kubeconfig={kubeconfig}"))
+        .flag(format!("--http-listen=unix:{}", socket.display()))
+        .flag("--grpc-listen=off")
+        .start()
+        .await;
+    apiserver.process.thaw();
+    let anonymous = Http::new(&sidecar.url("http"));
+    let admin = anonymous.token(ADMIN);
+    let reply = admin.get(DEFAULT_CONFIGMAPS).await;
+    assert_eq!(reply.status, 503);
+    assert!(
+        reply.text().contains("--apiserver-kubeconfig with 401"),
+        "{reply:?}"
+    );
+
+    fs::write(&token, format!("{ADMIN}\n")).unwrap();
+    eventually("the mirror answers", async || {
+        outcome(&admin.get(DEFAULT_CONFIGMAPS).await) == (200, "hit")
+    })
+    .await;
+    // The socket's mode grants nothing, and the sidecar's token is lent to nobody.
+    let reply = anonymous.get(DEFAULT_CONFIGMAPS).await;
+    assert_eq!(outcome(&reply), (403, "apiserver-anonymous"));
+    // This version came with 1.34.
+    let reply = admin.get("/apis/resource.k8s.io/v1/deviceclasses").await;
+    assert_eq!(outcome(&reply), (404, "apiserver-not-stored"));
+}
