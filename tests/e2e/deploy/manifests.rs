@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 use serde_json::{Value, json};
-use support::{ApiServer, Etcd, Http, Pki, Sidecar, run, watchcache};
+use support::{ADMIN, ApiServer, Etcd, Http, Pki, Sidecar, run, watchcache};
 
 use super::{items, path, read, text};
 use crate::common::{CONFIGMAPS, config};
@@ -36,6 +36,12 @@ async fn kube_apiserver_accepts_the_manifests_and_their_sidecars_serve() {
     };
 
     let beside = create(read("deploy/kubeadm/watchcache.yaml")).await;
+    api.delete("/api/v1/namespaces/kube-system/pods/watchcache")
+        .await;
+    let under_rbac = create(read("deploy/rbac/watchcache.yaml")).await;
+    let kubeconfig = api
+        .pki
+        .kubeconfig(&api.url(), api.admit_sidecar().await.user());
     let set = create(read("deploy/statefulset.yaml")).await;
     let etcd_pod = json!({
         "apiVersion": "v1",
@@ -72,14 +78,14 @@ async fn kube_apiserver_accepts_the_manifests_and_their_sidecars_serve() {
         containers[1]["args"],
         beside["spec"]["containers"][0]["args"]
     );
-    for pod in [&beside, &inside, &set["spec"]["template"]] {
+    for pod in [&beside, &under_rbac, &inside, &set["spec"]["template"]] {
         let container =
             items(&pod["spec"]["containers"]).find(|container| container["name"] == "watchcache");
-        container_serves(container.unwrap()).await;
+        container_serves(container.unwrap(), &kubeconfig).await;
     }
 }
 
-async fn container_serves(container: &Value) {
+async fn container_serves(container: &Value, kubeconfig: &str) {
     assert!(text(&container["image"]).ends_with(concat!(":", env!("CARGO_PKG_VERSION"))));
     let args = items(&container["args"]).map(|arg| {
         let variables =
@@ -117,6 +123,7 @@ async fn container_serves(container: &Value) {
         &provided.collect::<Vec<_>>(),
         memory,
         &probes.collect::<Vec<_>>(),
+        kubeconfig,
     )
     .await;
 }
@@ -142,13 +149,20 @@ async fn the_sidecar_of_the_systemd_unit_serves() {
         &credentials.chain(folders).collect::<Vec<_>>(),
         memory,
         &["/readyz"],
+        "",
     )
     .await;
 }
 
 /// Runs these arguments with only their addresses and files exchanged for the test's own. Each file
 /// must lie under one of the `provided` paths.
-async fn serves(args: &[String], provided: &[String], memory: ByteSize, probes: &[&str]) {
+async fn serves(
+    args: &[String],
+    provided: &[String],
+    memory: ByteSize,
+    probes: &[&str],
+    kubeconfig: &str,
+) {
     // Every value is parsed, and then a fault of our own ends the run before any is used.
     let mut as_written = watchcache(&[]);
     as_written.args(args).arg("--exclude-resources=nonesuch");
@@ -170,6 +184,7 @@ async fn serves(args: &[String], provided: &[String], memory: ByteSize, probes: 
         let value = match name {
             "--etcd-endpoints" => continue,
             "--etcd-cafile" | "--client-ca-file" => pki.ca(),
+            "--apiserver-kubeconfig" => kubeconfig.to_owned(),
             "--etcd-certfile" => client.cert.clone(),
             "--etcd-keyfile" => client.key.clone(),
             "--tls-cert-file" => server.cert.clone(),
@@ -192,6 +207,10 @@ async fn serves(args: &[String], provided: &[String], memory: ByteSize, probes: 
             .await;
     }
     let http = match reader {
+        None if args.iter().any(|arg| arg.starts_with("--apiserver-")) => {
+            let url = format!("https://{}", sidecar.address("http"));
+            Http::new(&url).trust(&pki.ca()).token(ADMIN)
+        }
         None => sidecar.http(),
         Some(reader) => {
             let stranger =
