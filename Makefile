@@ -11,6 +11,8 @@ ifeq ($(shell uname -s),Linux)
 TEST_TOOLS += kube-controller-manager kube-scheduler
 endif
 
+CLIENT_ONLY := --no-default-features --features client
+
 FILES = git ls-files --cached --others --exclude-standard
 PYTHON_FILES = $(shell $(FILES) '*.py')
 SHELL_FILES = $(shell $(FILES) '*.sh'; git grep --untracked -l '^.!/.*sh$$' -- scripts .ci fuzz)
@@ -38,6 +40,8 @@ lint: protoc
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo fmt --manifest-path fuzz/Cargo.toml --check
 	cargo clippy --manifest-path fuzz/Cargo.toml --locked --no-default-features --target-dir target -- -D warnings
+	cargo clippy --locked $(CLIENT_ONLY) -- -D warnings
+	! cargo tree --locked $(CLIENT_ONLY) --edges normal | grep -E ' (etcd-client|k8s-openapi|kube|mimalloc|clap) '
 	"$(BIN)/shellcheck" --external-sources $(SHELL_FILES)
 	"$(BIN)/ruff" check $(PYTHON_FILES)
 	"$(BIN)/mypy" --strict $(PYTHON_FILES)

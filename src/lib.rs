@@ -1,23 +1,42 @@
 //! A caching sidecar for etcd that answers Kubernetes list and watch requests.
 //!
-//! The library exists for the `watchcache` binary and for clients of its gRPC API, whose types are
-//! in [`proto`].
+//! The library is for clients of its gRPC API: [`client`] has an informer, and [`proto`] the bare
+//! types. With `default-features = false, features = ["client"]`, the server is not compiled.
 
+#[cfg(feature = "server")]
 mod access;
+#[cfg(feature = "server")]
 mod api;
+#[cfg(feature = "server")]
 mod apiserver;
+#[cfg(feature = "server")]
 mod catalog;
+#[cfg(feature = "server")]
 mod checker;
+#[cfg(feature = "server")]
 mod cli;
+#[cfg(feature = "client")]
+pub mod client;
+#[cfg(feature = "server")]
 mod codec;
+#[cfg(feature = "server")]
 mod metrics;
+#[cfg(feature = "server")]
 mod mirror;
+#[cfg(feature = "server")]
 mod reads;
+#[cfg(feature = "server")]
 mod router;
+#[cfg(feature = "server")]
 mod server;
+#[cfg(feature = "client")]
+mod switch;
+#[cfg(feature = "client")]
 mod tls;
+#[cfg(feature = "server")]
 mod upstream;
 
+#[cfg(feature = "server")]
 #[doc(hidden)]
 pub use cli::main;
 

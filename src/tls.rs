@@ -8,10 +8,12 @@ use parking_lot::Mutex;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::WebPkiClientVerifier;
-use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use rustls::{ClientConfig, RootCertStore};
+#[cfg(feature = "server")]
+use rustls::{ServerConfig, server::WebPkiClientVerifier};
 
 pub type ClientTls = Reloading<ClientConfig>;
+#[cfg(feature = "server")]
 pub type ServerTls = Reloading<ServerConfig>;
 
 #[derive(Debug, thiserror::Error)]
@@ -109,6 +111,7 @@ impl ClientTls {
     }
 }
 
+#[cfg(feature = "server")]
 impl ServerTls {
     /// A client certificate is verified against `client_ca` but not demanded: probes have none.
     pub fn server(identity: KeyPair, client_ca: Option<PathBuf>) -> Result<Self, Error> {

@@ -24,7 +24,7 @@ use crate::server::{
     self, Address, Forwarder, Lifecycle, Limits, Listener, access_log, etcd, grpc, http,
 };
 use crate::tls::ServerTls;
-use crate::{catalog, checker, metrics};
+use crate::{catalog, checker, metrics, switch};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -96,16 +96,7 @@ async fn endless(worker: impl Future<Output = ()>) -> anyhow::Error {
 }
 
 fn checker_settings(args: &Args) -> anyhow::Result<Option<checker::Settings>> {
-    const FATAL: &str = "KUBE_WATCHCACHE_CONSISTENCY_CHECKER";
-    let fatal = match std::env::var(FATAL)
-        .unwrap_or_default()
-        .to_lowercase()
-        .as_str()
-    {
-        "true" | "t" | "1" => true,
-        "false" | "f" | "0" | "" => false,
-        other => anyhow::bail!("{FATAL} is {other:?}; set it to true or false"),
-    };
+    let fatal = switch::is_on("KUBE_WATCHCACHE_CONSISTENCY_CHECKER").map_err(anyhow::Error::msg)?;
     let enabled = fatal || Gate::DetectCacheInconsistency.is_on(&args.behaviour.feature_gates);
     Ok(enabled.then_some(checker::Settings {
         period: args.behaviour.check_period,
