@@ -64,6 +64,14 @@ pub struct Caller {
     notes: Option<Arc<Notes>>,
 }
 
+impl Caller {
+    /// For a question that only shapes a reply, which the access log must not take for the request.
+    pub fn off_the_record(&self) -> Self {
+        let user = self.user.clone();
+        Self { user, notes: None }
+    }
+}
+
 /// The rules of one listener.
 #[derive(Clone)]
 pub struct Access {

@@ -1,6 +1,7 @@
 //! Keeps proving that the mirror equals etcd, and orders a rebuild when it does not.
 
 mod compare;
+mod demand;
 mod digest;
 mod report;
 
@@ -11,6 +12,7 @@ use arc_swap::ArcSwap;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use self::compare::compare;
+pub use self::demand::{Demands, OnDemand};
 pub use self::report::{Report, ResourceReport, Round, Verdict};
 use crate::catalog::Catalog;
 use crate::metrics::{self, ResourceMetrics};

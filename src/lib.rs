@@ -20,6 +20,8 @@ pub mod client;
 #[cfg(feature = "server")]
 mod codec;
 #[cfg(feature = "server")]
+mod inspect;
+#[cfg(feature = "server")]
 mod metrics;
 #[cfg(feature = "server")]
 mod mirror;

@@ -30,7 +30,7 @@ pub use self::snapshot::Snapshot;
 pub use self::state::{Phase, State};
 pub use self::subscription::{Batch, Filter, Interruption, Subscription};
 use self::wakers::Wakers;
-use crate::upstream::{Key, KeyRange, KeyValue};
+use crate::upstream::{Key, KeyRange, KeyValue, Revision};
 
 /// What to mirror, and within which budgets.
 #[derive(Debug, Clone)]
@@ -118,6 +118,11 @@ impl Mirror {
     /// Resolves after the follower has connected again. For one listener only.
     pub async fn reconnected(&self) {
         self.reconnected.notified().await;
+    }
+
+    /// For each subscription that has changes to read: its first key, and their first revision.
+    pub fn unread(&self) -> Vec<(Key, Revision)> {
+        self.wakers.lock().unread()
     }
 
     /// An entry for a value that came straight from etcd, with the terms it would have here.

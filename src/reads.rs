@@ -20,6 +20,7 @@ pub use self::scope::Target;
 pub use self::watch::{Event, EventKind, Watching};
 use crate::api::accept::Form;
 use crate::api::options::{At, Params};
+use crate::api::path::ResourcePath;
 use crate::api::status::Status;
 use crate::catalog::{Catalog, Served};
 use crate::metrics;
@@ -79,6 +80,21 @@ impl Reads {
 
     pub fn cache(&self) -> &Arc<RenderCache> {
         &self.cache
+    }
+
+    /// What `path` names, for a caller that gives its parts by name. No version is the preferred one.
+    pub async fn target(&self, path: ResourcePath) -> Result<Target, ReadError> {
+        let (group, version, resource) = (&path.group, &path.version, &path.plural);
+        let served = self.catalog.resolve(group, version, resource).await?;
+        let served = served.ok_or_else(|| Status {
+            message: format!("the server has no resource {resource:?} in group {group:?}, version {version:?}; name it by its plural"),
+            ..Status::unknown_path()
+        })?;
+        Ok(Target {
+            served,
+            namespace: path.namespace,
+            name: path.name,
+        })
     }
 
     pub fn renderer(&self, served: &Served, form: impl Into<Form>) -> Renderer {

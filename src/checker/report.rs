@@ -1,11 +1,11 @@
 //! The results of digest rounds, as `/watchcache/consistency` shows them.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::compare::Comparison;
 
 /// Ordered so that a round's verdict is the greatest of its resources'.
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     /// No round has finished yet.
@@ -56,7 +56,8 @@ impl Report {
     }
 }
 
-#[derive(Debug, Default, Clone, Serialize)]
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Round {
     pub status: Verdict,
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -79,8 +80,8 @@ impl Round {
     }
 }
 
-#[derive(Debug, Default, Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct ResourceReport {
     pub group: String,
     pub resource: String,

@@ -1,10 +1,11 @@
 //! `watchcache decode`.
 
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Read};
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 
+use super::terminal::Terminal;
 use crate::codec::{self, Pretty};
 
 #[derive(clap::Args)]
@@ -37,9 +38,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         .context("cannot decode the value")?;
     let mut out = Vec::new();
     Pretty::default().push(&json, &mut out);
-    out.push(b'\n');
-    match io::stdout().write_all(&out) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write to standard output"),
-    }
+    let mut terminal = Terminal::new();
+    terminal.lines(&String::from_utf8_lossy(&out));
+    terminal.finish()
 }

@@ -53,7 +53,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     tracing::info!(version = VERSION, prefix = %plan.layout.range().start, "starting");
 
     let lifecycle = Lifecycle::default();
-    let (parts, follower) = Parts::new(&args, &plan, lifecycle.draining.clone());
+    let (parts, follower, on_demand) = Parts::new(&args, &plan, lifecycle.draining.clone());
     let apiserver = plan.cluster.as_ref().map(|c| c.apiserver.clone());
     listen(&args, plan, &parts, &lifecycle)?;
 
@@ -72,7 +72,10 @@ async fn serve(args: Args) -> anyhow::Result<()> {
             args.behaviour.runtime_config.clone(),
         )));
     }
-    if let Some(settings) = checker_settings(&args)? {
+    let periodic = checker_settings(&args)?;
+    let fatal = periodic.is_some_and(|settings| settings.fatal);
+    workers.spawn(async move { on_demand.run(fatal).await.into() });
+    if let Some(settings) = periodic {
         let checker = parts.checker.clone();
         workers.spawn(async move { checker.run(settings).await.into() });
     }
@@ -117,6 +120,7 @@ fn listen(args: &Args, plan: Plan, parts: &Parts, lifecycle: &Lifecycle) -> anyh
         let api = http::Api {
             reads: reads.clone(),
             checker: parts.checker.clone(),
+            inspector: parts.inspector.clone(),
             health: health.clone(),
             access,
             forwarder: plan.cluster.map(|cluster| Forwarder {
@@ -137,6 +141,7 @@ fn listen(args: &Args, plan: Plan, parts: &Parts, lifecycle: &Lifecycle) -> anyh
     {
         let api = grpc::Api {
             reads: reads.clone(),
+            inspector: parts.inspector.clone(),
             health: health.clone(),
             access,
             max_request_bytes: limits.head_bytes,

@@ -46,6 +46,13 @@ impl Query {
         self
     }
 
+    /// A shard selector, which divides the objects among replicas, such as
+    /// `shardRange(object.metadata.uid, '0x0000000000000000', '0x8000000000000000')`.
+    pub fn shard(mut self, selector: impl Into<String>) -> Self {
+        self.0.shard_selector = selector.into();
+        self
+    }
+
     pub(super) fn resource(&self) -> &str {
         &self.0.resource
     }
@@ -89,6 +96,7 @@ impl Query {
             version: list.version,
             label_selector: list.label_selector,
             field_selector: list.field_selector,
+            shard_selector: list.shard_selector,
             resource_version: revision.to_string(),
             allow_watch_bookmarks: true,
             ..WatchRequest::default()

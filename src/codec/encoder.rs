@@ -83,6 +83,11 @@ impl Encoder {
         self.table.as_ref().and(table::rank(&self.resource))
     }
 
+    /// The JSON of `columnDefinitions`, if the items are rows.
+    pub fn columns(&self) -> Option<Vec<u8>> {
+        self.table.as_ref().map(Table::definitions)
+    }
+
     fn is_plain(&self) -> bool {
         self.form.view == View::Objects && self.form.managed_fields
     }

@@ -8,7 +8,7 @@ use fnv::FnvHashMap;
 use tokio::sync::Notify;
 
 use super::{Change, Filter, Term};
-use crate::upstream::Revision;
+use crate::upstream::{Key, Revision};
 
 const NOTHING: i64 = i64::MAX;
 
@@ -115,6 +115,15 @@ impl Wakers {
             }
         }
         marked
+    }
+
+    /// The start of each range whose waiter has unread matches, and their first revision.
+    pub fn unread(&self) -> Vec<(Key, Revision)> {
+        let unread = |waiter: &Arc<Waiter>| {
+            let first = waiter.first.load(SeqCst);
+            (first != NOTHING).then(|| (waiter.filter.range.start.clone(), Revision(first)))
+        };
+        self.all().filter_map(unread).collect()
     }
 
     pub fn wake_all(&self) {

@@ -21,7 +21,7 @@ pub struct Target {
 }
 
 impl Target {
-    pub(super) fn check_servable(&self) -> Result<(), ReadError> {
+    pub fn check_servable(&self) -> Result<(), ReadError> {
         let resource = &self.served.resource;
         let why = match &resource.needs_conversion {
             _ if self.served.excluded => "it is named in --exclude-resources",
@@ -50,7 +50,7 @@ impl Target {
         )
     }
 
-    pub(super) fn key(&self, name: &str) -> Result<Key, Status> {
+    pub fn key(&self, name: &str) -> Result<Key, Status> {
         validate_segment("Name", name)?;
         if self.served.resource.namespaced && self.namespace.is_none() {
             return Err(Status::bad_request(format!(

@@ -1,6 +1,7 @@
-//! The gRPC face: `watchcache.v1.WatchCache`, reflection and health.
+//! The gRPC face: `watchcache.v1.WatchCache` and `Inspect`, reflection and health.
 
 mod convert;
+mod inspect;
 mod service;
 
 use std::convert::Infallible;
@@ -16,11 +17,14 @@ use tonic_health::server::HealthReporter;
 use tower::ServiceExt;
 
 pub(super) use self::convert::status;
+use self::inspect::Inspection;
 use self::service::Service;
 use super::Health;
 use super::connection::Face;
 use crate::access::{Access, Attributes};
 use crate::api::status::Status;
+use crate::inspect::{Inspector, STATS_PATH};
+use crate::proto::v1::inspect_server::InspectServer;
 use crate::proto::v1::watch_cache_server::{SERVICE_NAME, WatchCacheServer};
 use crate::reads::Reads;
 
@@ -29,6 +33,7 @@ const HEALTH_PERIOD: Duration = Duration::from_millis(100);
 
 pub struct Api {
     pub reads: Arc<Reads>,
+    pub inspector: Arc<Inspector>,
     pub health: Arc<Health>,
     pub access: Access,
     pub max_request_bytes: usize,
@@ -48,8 +53,15 @@ impl Api {
             reads: self.reads,
             access: access.clone(),
         };
+        let inspection = Inspection {
+            inspector: self.inspector,
+            access: access.clone(),
+        };
         let routes = Routes::new(
             WatchCacheServer::new(service).max_decoding_message_size(self.max_request_bytes),
+        )
+        .add_service(
+            InspectServer::new(inspection).max_decoding_message_size(self.max_request_bytes),
         )
         .add_service(health)
         .add_service(reflection().build_v1()?)
@@ -78,7 +90,10 @@ async fn admit(access: &Access, head: &mut Parts) -> Result<(), Status> {
     }
     let caller = access.admit(head).await?;
     let asked = match method {
-        "Get" | "List" | "Watch" | "ServerReflectionInfo" => None,
+        "Get" | "List" | "Watch" | "History" | "ServerReflectionInfo" => None,
+        "Resources" => Some(Attributes::url("get", "/apis")),
+        "Stats" => Some(Attributes::url("get", STATS_PATH)),
+        "Check" => Some(Attributes::url("post", "/watchcache/check")),
         _ => Some(Attributes::url("post", path)),
     };
     if let Some(asked) = asked {

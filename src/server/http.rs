@@ -4,6 +4,7 @@ mod body;
 mod delegate;
 mod discovery;
 mod gzip;
+mod inspect;
 mod probes;
 mod reply;
 mod resources;
@@ -26,12 +27,14 @@ use crate::access::{Access, Attributes, Caller};
 use crate::api::path;
 use crate::api::status::Status;
 use crate::checker::Checker;
+use crate::inspect::{Inspector, STATS_PATH};
 use crate::reads::{ReadError, Reads};
 use crate::router::Trace;
 
 pub struct Api {
     pub reads: Arc<Reads>,
     pub checker: Arc<Checker>,
+    pub inspector: Arc<Inspector>,
     pub health: Arc<Health>,
     pub access: Access,
     /// Present with `--apiserver-kubeconfig`.
@@ -114,6 +117,9 @@ impl Api {
         if let Some(path) = path::parse(request.uri.path())? {
             return self.resource(exchange, path).await;
         }
+        if let Some(object) = request.uri.path().strip_prefix("/watchcache/history") {
+            return Box::pin(self.history(exchange, object)).await;
+        }
         // Every other path is a non-resource URL, so a new page is never open to all.
         let verb = request.method.as_str().to_ascii_lowercase();
         let asked = Attributes::url(&verb, request.uri.path());
@@ -126,6 +132,7 @@ impl Api {
                 Ok(exchange.style.document(&*self.checker.report())?)
             }
             ("/watchcache/consistency", _) => Err(Status::unknown_method().into()),
+            (STATS_PATH, _) => Box::pin(self.stats(exchange)).await,
             _ => Ok(page_not_found()),
         }
     }

@@ -4,7 +4,9 @@
 mod access;
 mod checker;
 mod cli;
+mod client;
 mod clients;
+mod commands;
 mod common;
 mod consistency;
 mod deploy;

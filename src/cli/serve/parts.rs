@@ -8,7 +8,8 @@ use super::args::Args;
 use super::plan::Plan;
 use super::values::Gate;
 use crate::catalog::{Catalog, ObjectIndexer};
-use crate::checker::Checker;
+use crate::checker::{Checker, Demands, OnDemand};
+use crate::inspect::Inspector;
 use crate::mirror::{self, Follower, Mirror};
 use crate::reads::{self, Reads};
 use crate::router::{self, Gates, Router};
@@ -20,11 +21,16 @@ pub struct Parts {
     pub catalog: Arc<Catalog>,
     pub reads: Arc<Reads>,
     pub checker: Arc<Checker>,
+    pub inspector: Arc<Inspector>,
     pub health: Arc<Health>,
 }
 
 impl Parts {
-    pub fn new(args: &Args, plan: &Plan, draining: CancellationToken) -> (Self, Follower) {
+    pub fn new(
+        args: &Args,
+        plan: &Plan,
+        draining: CancellationToken,
+    ) -> (Self, Follower, OnDemand) {
         let (layout, limits, behaviour) = (&plan.layout, &args.limits, &args.behaviour);
         let is_on = |gate: Gate| gate.is_on(&behaviour.feature_gates);
 
@@ -64,6 +70,8 @@ impl Parts {
         };
         let reads = Reads::new(router.clone(), catalog.clone(), settings, draining);
         let checker = Checker::new(router.clone(), catalog.clone());
+        let (rounds, on_demand) = Demands::new(checker.clone());
+        let inspector = Inspector::new(router.clone(), reads.clone(), rounds);
         let health = Arc::new(Health {
             mirror,
             cache: reads.cache().clone(),
@@ -76,9 +84,11 @@ impl Parts {
                 catalog,
                 reads,
                 checker,
+                inspector,
                 health,
             },
             follower,
+            on_demand,
         )
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tonic::Code;
 use tonic::metadata::MetadataValue;
 
+use crate::api::accept::{Form, Include, MetaVersion, View};
 use crate::api::options::Params;
 use crate::api::status::{Reason, Status};
 use crate::codec::Format;
@@ -46,11 +47,15 @@ impl From<ReadError> for tonic::Status {
     }
 }
 
-pub fn format(encoding: i32, target: &Target) -> Result<Format, Status> {
+pub fn form(encoding: i32, target: &Target) -> Result<Form, Status> {
     match v1::Encoding::try_from(encoding) {
-        Ok(v1::Encoding::Json) => Ok(Format::Json),
+        Ok(v1::Encoding::Json) => Ok(Format::Json.into()),
+        Ok(v1::Encoding::TableRow) => Ok(Form {
+            view: View::Table(MetaVersion::V1, Include::None),
+            ..Format::Json.into()
+        }),
         Ok(v1::Encoding::Protobuf) if target.served.resource.custom.is_none() => {
-            Ok(Format::Protobuf)
+            Ok(Format::Protobuf.into())
         }
         Ok(v1::Encoding::Protobuf) => Err(Status::not_acceptable(
             "a custom resource has no protobuf; ask for ENCODING_JSON",
@@ -95,12 +100,30 @@ impl From<WatchRequest> for Params {
 pub struct Items {
     pub target: Target,
     pub renderer: Renderer,
+    with_storage: bool,
+    /// Set if the items are rows, and empty after the first.
+    columns: Option<String>,
 }
 
 impl Items {
+    pub fn new(target: Target, mut renderer: Renderer, with_storage: bool) -> Self {
+        let columns = renderer.encoder().columns();
+        Self {
+            target,
+            renderer,
+            with_storage,
+            columns: columns.map(|json| String::from_utf8_lossy(&json).into()),
+        }
+    }
+
     pub fn item(&mut self, entry: &Arc<Entry>, revision: Revision) -> Result<Item, ReadError> {
         let mut bytes = Vec::new();
-        self.renderer.object(entry, revision, &mut bytes)?;
+        if self.columns.is_some() {
+            self.renderer
+                .with_item(entry, revision, |_, row| bytes.extend_from_slice(row))?;
+        } else {
+            self.renderer.object(entry, revision, &mut bytes)?;
+        }
         let object = match self.renderer.format() {
             Format::Protobuf => item::Object::Protobuf(bytes),
             Format::Json => {
@@ -127,6 +150,18 @@ impl Items {
             name: name.into(),
             resource_version: revision.to_string(),
             object: Some(object),
+            columns: self
+                .columns
+                .as_mut()
+                .map(std::mem::take)
+                .unwrap_or_default(),
+            storage: self.with_storage.then(|| v1::Storage {
+                key: String::from_utf8_lossy(&entry.key).into(),
+                create_revision: entry.create_revision.0,
+                mod_revision: entry.mod_revision.0,
+                version: entry.version,
+                size: entry.value.len() as i64,
+            }),
         })
     }
 

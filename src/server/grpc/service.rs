@@ -19,14 +19,14 @@ use crate::proto::v1::watch_cache_server::WatchCache;
 use crate::proto::v1::{
     GetRequest, GetResponse, ListRequest, ListResponse, WatchRequest, WatchResponse,
 };
-use crate::reads::{Listing, ReadError, Reads, Target, Watching};
+use crate::reads::{Listing, ReadError, Reads, Watching};
 use crate::router::Trace;
 use crate::server::observe;
 
 /// A message ends with the item that takes it past this size, far below clients' 4 MiB limit.
 const MESSAGE_BYTES: usize = 56 << 10;
 
-type Answer<T> = Result<Response<T>, tonic::Status>;
+pub type Answer<T> = Result<Response<T>, tonic::Status>;
 type Replies<T> = BoxStream<'static, Result<T, tonic::Status>>;
 
 pub struct Service {
@@ -42,6 +42,7 @@ struct Subject {
     resource: String,
     namespace: String,
     encoding: i32,
+    with_storage: bool,
 }
 
 macro_rules! subject {
@@ -52,6 +53,7 @@ macro_rules! subject {
             resource: std::mem::take(&mut $request.resource),
             namespace: std::mem::take(&mut $request.namespace),
             encoding: $request.encoding,
+            with_storage: $request.with_storage,
         }
     };
 }
@@ -129,6 +131,7 @@ impl Service {
             resource,
             namespace,
             encoding,
+            with_storage,
         } = &call.subject;
         if resource.is_empty() {
             return Err(
@@ -145,23 +148,14 @@ impl Service {
         };
         let asked = Attributes::selection(call.verb, &path, params);
         self.access.permit(&call.caller, &asked).await?;
-        let served = self.reads.catalog().resolve(group, version, resource).await?.ok_or_else(|| Status {
-            message: format!("the server has no resource {resource:?} in group {group:?}, version {version:?}; name it by its plural"),
-            ..Status::unknown_path()
-        })?;
-        let target = Target {
-            served,
-            namespace: path.namespace,
-            name: path.name,
-        };
-        let renderer = self
-            .reads
-            .renderer(&target.served, convert::format(*encoding, &target)?);
-        Ok(Items { target, renderer })
+        let target = self.reads.target(path).await?;
+        let form = convert::form(*encoding, &target)?;
+        let renderer = self.reads.renderer(&target.served, form);
+        Ok(Items::new(target, renderer, *with_storage))
     }
 }
 
-fn split<T>(request: Request<T>) -> (Caller, T) {
+pub fn split<T>(request: Request<T>) -> (Caller, T) {
     let (_, mut extensions, message) = request.into_parts();
     (extensions.remove().unwrap_or_default(), message)
 }

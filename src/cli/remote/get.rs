@@ -1,0 +1,109 @@
+//! `watchcache get`.
+
+use serde_json::Value;
+
+use super::print::{Printer, Selection};
+use crate::cli::terminal::{Data, Terminal, printable, progress};
+
+const JSON_OPENING: &str = "{\n  \"apiVersion\": \"v1\",\n  \"items\": [";
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  watchcache get pods -A -l app=web
+  watchcache get deploy web -n shop -o yaml
+  watchcache get cm -n shop --show-storage")]
+pub struct Args {
+    #[command(flatten)]
+    selection: Selection,
+}
+
+pub async fn run(args: Args, terminal: &mut Terminal) -> anyhow::Result<()> {
+    let mut printer = args.selection.open().await?;
+    let client = printer.client.clone();
+    if let Some(name) = &printer.subject.name {
+        let mut request = printer.query.get(name);
+        (request.encoding, request.with_storage) = printer.wanted();
+        let reply = client.stub().get(client.request(request)?).await;
+        let item = reply.map_err(client.failed())?.into_inner().item;
+        printer.item(None, &item.unwrap_or_default(), terminal)?;
+    } else {
+        list(&mut printer, terminal).await?;
+    }
+    printer.table.print(terminal);
+    Ok(())
+}
+
+async fn list(printer: &mut Printer, terminal: &mut Terminal) -> anyhow::Result<()> {
+    let client = printer.client.clone();
+    let reply = client
+        .stub()
+        .list(client.request(printer.list_request())?)
+        .await;
+    let mut parts = reply.map_err(client.failed())?.into_inner();
+    let mut list = printer.data().map(List::new);
+    // Only a table keeps its reader waiting.
+    let spinner = printer.is_table().then(|| progress("listing", None));
+    let (mut revision, mut is_empty) = (String::new(), true);
+    while terminal.is_open()
+        && let Some(part) = parts.message().await.map_err(client.failed())?
+    {
+        revision = part.resource_version;
+        is_empty &= part.items.is_empty();
+        for item in &part.items {
+            match &mut list {
+                Some(list) => list.item(&printer.value(None, item)?, terminal)?,
+                None => printer.item(None, item, terminal)?,
+            }
+        }
+    }
+    drop(spinner);
+    match (list, &*printer.subject.namespace) {
+        (Some(list), _) => list.end(&revision, terminal),
+        _ if !is_empty => {}
+        (None, "") => eprintln!("No resources found"),
+        (None, name) => eprintln!("No resources found in {} namespace.", printable(name)),
+    }
+    Ok(())
+}
+
+/// kubectl's List, printed as its items come. JSON is left open unless the list ends well.
+struct List {
+    data: Data,
+    /// Held back until it is known whether a comma follows.
+    last: Option<String>,
+}
+
+impl List {
+    fn new(data: Data) -> Self {
+        Self { data, last: None }
+    }
+
+    fn item(&mut self, value: &Value, terminal: &mut Terminal) -> anyhow::Result<()> {
+        let (opening, comma, text) = match self.data {
+            Data::Json => {
+                let text = format!("    {}", self.data.text(value)?.replace('\n', "\n    "));
+                (JSON_OPENING, ",", text)
+            }
+            Data::Yaml => ("apiVersion: v1\nitems:", "", self.data.text(&[value])?),
+        };
+        match self.last.replace(text) {
+            Some(previous) => terminal.lines(&(previous + comma)),
+            None => terminal.lines(opening),
+        }
+        Ok(())
+    }
+
+    fn end(self, revision: &str, terminal: &mut Terminal) {
+        let revision = Value::from(revision);
+        terminal.lines(self.last.as_deref().unwrap_or(match self.data {
+            Data::Json => JSON_OPENING,
+            Data::Yaml => "apiVersion: v1\nitems: []",
+        }));
+        terminal.lines(&match self.data {
+            Data::Json => format!(
+                "  ],\n  \"kind\": \"List\",\n  \"metadata\": {{\n    \"resourceVersion\": {revision}\n  }}\n}}"
+            ),
+            Data::Yaml => format!("kind: List\nmetadata:\n  resourceVersion: {revision}"),
+        });
+    }
+}

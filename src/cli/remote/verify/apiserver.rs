@@ -1,0 +1,164 @@
+//! The user's kube-apiserver: its resources, and pages of their objects.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Context;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::Left;
+use super::compare::{Fault, PAGE};
+use crate::cli::remote::resolve::qualified;
+use crate::inspect::resources::Names;
+
+/// A little over kube-apiserver's own limit on a request.
+const PATIENCE: Duration = Duration::from_secs(70);
+
+pub struct ApiServer(kube::Client);
+
+pub struct Listable {
+    pub group: String,
+    pub version: String,
+    pub plural: String,
+}
+
+#[derive(Deserialize)]
+pub struct Page {
+    pub metadata: PageMetadata,
+    pub items: Option<Vec<Value>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PageMetadata {
+    pub resource_version: String,
+    pub r#continue: String,
+}
+
+impl Listable {
+    pub fn name(&self) -> String {
+        qualified(&self.plural, &self.group)
+    }
+
+    pub fn is(&self, names: &Names) -> bool {
+        (&self.group, &self.version, &self.plural) == (&names.group, &names.version, &names.plural)
+    }
+}
+
+impl ApiServer {
+    pub async fn new(kubeconfig: &Path, context: Option<String>) -> anyhow::Result<Self> {
+        let options = KubeConfigOptions {
+            context,
+            ..KubeConfigOptions::default()
+        };
+        let open = async {
+            std::fs::metadata(kubeconfig)?;
+            // The parser's own message quotes lines of the file, which holds credentials.
+            let file = Kubeconfig::read_from(kubeconfig).ok();
+            let file = file.context("it cannot be read as a kubeconfig")?;
+            let config = kube::Config::from_custom_kubeconfig(file, &options).await?;
+            anyhow::Ok(Self(config.try_into()?))
+        };
+        // kube's messages already hold their causes.
+        let fault = |error| anyhow::anyhow!("cannot use --kubeconfig {kubeconfig:?}: {error}");
+        open.await.map_err(fault)
+    }
+
+    /// Each resource that can be listed, in its preferred version; and what cannot be.
+    pub async fn discover(&self) -> anyhow::Result<(Vec<Listable>, Vec<Left>)> {
+        let apis: Value = self
+            .get("/apis")
+            .await
+            .context("cannot discover the resources")?;
+        let mut versions = vec![(String::new(), "v1".to_owned())];
+        for group in each(&apis["groups"]) {
+            let of_group = |version| (text(&group["name"]), text(version));
+            versions.extend(each(&group["versions"]).map(|v| of_group(&v["version"])));
+        }
+        let (mut listable, mut left) = (Vec::<Listable>::new(), Vec::new());
+        for (group, version) in versions {
+            let path = base(&group, &version);
+            let page: Value = match self.get(&path).await {
+                Ok(page) => page,
+                // An aggregated API may well be down, but the core one may not.
+                Err(fault) if group.is_empty() => return Err(fault.into()),
+                Err(fault) => {
+                    let (resource, reason) = (path, fault.to_string());
+                    left.push(Left { resource, reason });
+                    continue;
+                }
+            };
+            for entry in each(&page["resources"]) {
+                let resource = Listable {
+                    group: group.clone(),
+                    version: version.clone(),
+                    plural: text(&entry["name"]),
+                };
+                // What cannot be listed, such as a review or a subresource, has no objects.
+                if each(&entry["verbs"]).any(|verb| verb == "list")
+                    && !listable.iter().any(|known| known.name() == resource.name())
+                {
+                    listable.push(resource);
+                }
+            }
+        }
+        Ok((listable, left))
+    }
+
+    /// The page after `token`; or with an empty one the first page, at `revision` or the latest.
+    pub async fn page(
+        &self,
+        resource: &Listable,
+        revision: Option<i64>,
+        token: &str,
+    ) -> Result<Page, Fault> {
+        let from = match revision {
+            Some(at) if token.is_empty() => {
+                format!("resourceVersion={at}&resourceVersionMatch=Exact")
+            }
+            _ => format!(
+                "continue={}",
+                String::from_iter(form_urlencoded::byte_serialize(token.as_bytes()))
+            ),
+        };
+        let base = base(&resource.group, &resource.version);
+        self.get(&format!("{base}/{}?limit={PAGE}&{from}", resource.plural))
+            .await
+    }
+
+    async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Fault> {
+        let said = |why: &dyn std::fmt::Display| format!("kube-apiserver: {why}");
+        let failed = |why: &dyn std::fmt::Display| Fault::Failed(said(why));
+        let request = http::Request::get(path)
+            .body(Vec::new())
+            .map_err(|e| failed(&e))?;
+        let reply = tokio::time::timeout(PATIENCE, self.0.request_text(request)).await;
+        match reply.map_err(|_| failed(&"no answer"))? {
+            Ok(body) => serde_json::from_str(&body).map_err(|_| failed(&"not the expected JSON")),
+            Err(kube::Error::Api(status)) => Err(match status.code {
+                403 | 404 => Fault::Refused(said(&status.message)),
+                410 => Fault::Expired(said(&status.message)),
+                _ => failed(&status.message),
+            }),
+            Err(error) => Err(failed(&anyhow::Error::from(error).root_cause())),
+        }
+    }
+}
+
+fn base(group: &str, version: &str) -> String {
+    match group {
+        "" => format!("/api/{version}"),
+        _ => format!("/apis/{group}/{version}"),
+    }
+}
+
+fn each(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+pub fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().into()
+}

@@ -1,0 +1,45 @@
+//! The names of the resources, from which a command resolves what its user typed.
+
+use serde::{Deserialize, Serialize};
+
+use super::Inspector;
+use crate::reads::ReadError;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Resources {
+    /// Every served version, a resource's preferred one first.
+    pub resources: Vec<Names>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Names {
+    pub group: String,
+    pub version: String,
+    pub plural: String,
+    pub singular: String,
+    pub kind: String,
+    pub short_names: Vec<String>,
+    pub namespaced: bool,
+}
+
+impl Inspector {
+    pub async fn resources(&self) -> Result<Resources, ReadError> {
+        let inventory = self.reads.catalog().inventory().await?;
+        let names = inventory.served.iter().map(|served| {
+            let resource = &served.resource;
+            Names {
+                group: resource.group.clone(),
+                version: resource.version.clone(),
+                plural: resource.plural.clone(),
+                singular: resource.singular.clone(),
+                kind: resource.kind.clone(),
+                short_names: resource.short_names.clone(),
+                namespaced: resource.namespaced,
+            }
+        });
+        Ok(Resources {
+            resources: names.collect(),
+        })
+    }
+}

@@ -1,0 +1,155 @@
+//! Why etcd is full, or busy: one pass over the mirror's contents, and one over its history.
+
+mod survey;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Inspector;
+use super::history::Reach;
+use crate::access::{Access, Attributes, Caller};
+use crate::api::path::ResourcePath;
+use crate::api::status::Status;
+use crate::catalog::Served;
+use crate::reads::ReadError;
+
+pub const DEFAULT_TOP: u32 = 10;
+pub const MOST_TOP: u32 = 100;
+
+/// Bytes are those of keys and current values, without the old revisions that etcd keeps too.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stats {
+    #[serde(flatten)]
+    pub reach: Reach,
+    pub total: Usage,
+    /// Those with keys or changes, the largest first.
+    pub resources: Vec<Group>,
+    pub largest: Vec<Large>,
+    pub most_rewritten: Vec<Rewritten>,
+    /// The keys of no resource, by their folder.
+    pub unowned: Vec<Group>,
+    /// Folders that the mirror does not hold, and so does not count.
+    pub excluded: Vec<String>,
+    pub lagging_watcher_count: usize,
+    pub lagging_watchers: Vec<Laggard>,
+}
+
+#[derive(Debug, Default, Clone, Copy, Serialize, Deserialize)]
+pub struct Usage {
+    pub keys: usize,
+    pub bytes: usize,
+    /// Within history.
+    pub changes: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Group {
+    pub name: String,
+    #[serde(flatten)]
+    pub usage: Usage,
+}
+
+/// A key, or a watcher's folder.
+#[derive(Serialize, Deserialize)]
+pub struct Place {
+    pub key: String,
+    #[serde(skip)]
+    owner: Option<Arc<Served>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Large {
+    #[serde(flatten)]
+    pub place: Place,
+    pub bytes: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Rewritten {
+    #[serde(flatten)]
+    pub place: Place,
+    /// Within history.
+    pub changes: usize,
+    /// etcd's count of the writes since the key was created. Zero if it is deleted.
+    pub version: i64,
+    /// The field managers of its latest changes, the busiest first.
+    pub writers: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Laggard {
+    #[serde(flatten)]
+    pub place: Place,
+    pub revisions_behind: i64,
+    /// How long its oldest unsent change has waited. `None` if that has left history.
+    pub seconds_behind: Option<u64>,
+}
+
+impl Inspector {
+    /// `top` bounds each ranking; zero means the default. Objects are named only to a caller who
+    /// may list them.
+    pub async fn stats(
+        &self,
+        access: &Access,
+        caller: &Caller,
+        top: u32,
+    ) -> Result<Stats, ReadError> {
+        let top = match top {
+            0 => DEFAULT_TOP,
+            1..=MOST_TOP => top,
+            _ => return Err(Status::bad_request(format!("top is at most {MOST_TOP}")).into()),
+        };
+        let (reads, mirror) = (self.reads.clone(), self.router.mirror().clone());
+        let mut stats = self
+            .study(move |state| survey::survey(state, &mirror, reads.catalog(), top as usize))
+            .await?;
+        let caller = caller.off_the_record();
+        for served in stats.named() {
+            let path = ResourcePath {
+                group: served.resource.group.clone(),
+                version: served.resource.version.clone(),
+                plural: served.resource.plural.clone(),
+                ..ResourcePath::default()
+            };
+            if access
+                .permit(&caller, &Attributes::resource("list", &path))
+                .await
+                .is_err()
+            {
+                stats.hide(&served);
+            }
+        }
+        Ok(stats)
+    }
+}
+
+impl Stats {
+    fn places(&mut self) -> impl Iterator<Item = &mut Place> {
+        let largest = self.largest.iter_mut().map(|row| &mut row.place);
+        let rewritten = self.most_rewritten.iter_mut().map(|row| &mut row.place);
+        let lagging = self.lagging_watchers.iter_mut().map(|row| &mut row.place);
+        largest.chain(rewritten).chain(lagging)
+    }
+
+    /// The resources whose objects are named, each once.
+    fn named(&mut self) -> Vec<Arc<Served>> {
+        let mut owners: Vec<_> = self.places().filter_map(|p| p.owner.clone()).collect();
+        owners.sort_by_key(|served| served.id);
+        owners.dedup_by_key(|served| served.id);
+        owners
+    }
+
+    /// Leaves only sizes and counts of a resource's objects.
+    fn hide(&mut self, served: &Served) {
+        let is_its = |place: &Place| place.owner.as_ref().is_some_and(|o| o.id == served.id);
+        for row in self.most_rewritten.iter_mut() {
+            row.writers.retain(|_| !is_its(&row.place));
+        }
+        for place in self.places().filter(|place| is_its(place)) {
+            place.key = format!("{}(hidden)", served.folder);
+        }
+    }
+}
