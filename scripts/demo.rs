@@ -3,7 +3,7 @@
 use std::io;
 use std::net::TcpListener;
 
-use support::{ApiServer, Etcd, Sidecar, tool};
+use support::{ApiServer, Etcd, Sidecar, tool, watchcache};
 use tokio::signal::unix::{SignalKind, signal};
 
 const DEFAULT_LISTENERS: [(&str, &str); 2] =
@@ -46,6 +46,8 @@ async fn demo() {
         tool("kubectl").display(),
         api.kubeconfig()
     );
+    let program = watchcache(&[]).get_program().display().to_string();
+    let kubeconfig = api.kubeconfig();
     println!(
         r#"
 watchcache is serving the etcd at {storage}. In another terminal, try:
@@ -60,6 +62,14 @@ Watch, and meanwhile write through kube-apiserver:
 
   curl -N '{http}/api/v1/namespaces/default/configmaps?watch=true'
   {kubectl} create configmap hello --from-literal=to=you
+
+Ask the sidecar what etcd holds, and whether it answers as kube-apiserver does:
+
+  export WATCHCACHE_SERVER={grpc}
+  {program} get pods -A
+  {program} history configmap hello
+  {program} stats
+  {program} verify --kubeconfig {kubeconfig}
 
 With grpcurl:
 

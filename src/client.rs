@@ -26,6 +26,11 @@
 //! # }
 //! ```
 
+/// The manual's example must compile too.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/client.md")]
+struct Manual;
+
 mod backoff;
 mod connect;
 mod detector;
