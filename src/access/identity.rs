@@ -1,6 +1,7 @@
 //! Users, and the credentials of a request, read as kube-apiserver reads them.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -95,8 +96,9 @@ impl Certified {
 }
 
 /// What the connection says about the caller.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct Peer {
+    pub address: Option<IpAddr>,
     pub certified: Option<Arc<Certified>>,
 }
 

@@ -3,6 +3,7 @@
 //! It is written when the reply ends, or the caller leaves. No header or query is logged.
 
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -17,7 +18,7 @@ use tonic::body::Body;
 use tower::ServiceExt;
 
 use super::connection::Face;
-use crate::access::Notes;
+use crate::access::{Notes, Peer};
 
 /// The target of these lines, which `--log-level` does not silence.
 pub const TARGET: &str = "access";
@@ -39,6 +40,10 @@ pub fn wrap(listener: &'static str, enabled: bool, face: impl Face) -> impl Face
         }
         let mut line = Line {
             listener,
+            address: request
+                .extensions()
+                .get()
+                .and_then(|peer: &Peer| peer.address),
             method: request.method().clone(),
             uri: request.uri().clone(),
             notes: Arc::default(),
@@ -59,6 +64,7 @@ pub fn wrap(listener: &'static str, enabled: bool, face: impl Face) -> impl Face
 
 struct Line {
     listener: &'static str,
+    address: Option<IpAddr>,
     method: Method,
     uri: Uri,
     notes: Arc<Notes>,
@@ -90,6 +96,7 @@ impl Drop for Line {
         tracing::info!(
             target: TARGET,
             listener = self.listener,
+            address = self.address.map(tracing::field::display),
             user = noted.user,
             verb,
             resource = noted.resource,

@@ -1,6 +1,7 @@
 //! Accepts connections and speaks TLS, HTTP/1.1 and HTTP/2 on them, for every listener.
 
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -114,8 +115,8 @@ pub async fn serve(listener: Listener, face: impl Face, limits: Limits, lifecycl
         .run_until_cancelled(listener.accept())
         .await
     {
-        let stream = match accepted {
-            Ok(stream) => stream,
+        let (stream, from) = match accepted {
+            Ok(both) => both,
             Err(error) => {
                 tracing::warn!(listener = listener.name, %error, "cannot accept a connection");
                 sleep(ACCEPT_RETRY).await;
@@ -126,7 +127,7 @@ pub async fn serve(listener: Listener, face: impl Face, limits: Limits, lifecycl
         if let Ok(place) = places.clone().try_acquire_owned() {
             let held = (place, Counted::new(&gauge));
             lifecycle.connections.spawn(async move {
-                stall::guard(Box::pin(shared.open(stream, true)), limits.stall).await;
+                stall::guard(Box::pin(shared.open(stream, from, true)), limits.stall).await;
                 drop(held);
             });
             continue;
@@ -134,7 +135,7 @@ pub async fn serve(listener: Listener, face: impl Face, limits: Limits, lifecycl
         metrics::LIMITED.with_label_values(&["connections"]).inc();
         if let Ok(place) = refusals.clone().try_acquire_owned() {
             tokio::spawn(async move {
-                let _ = timeout(REFUSAL_TIMEOUT, Box::pin(shared.open(stream, false))).await;
+                let _ = timeout(REFUSAL_TIMEOUT, Box::pin(shared.open(stream, from, false))).await;
                 drop(place);
             });
         }
@@ -160,9 +161,10 @@ fn builder(limits: Limits) -> auto::Builder<stall::Executor> {
 }
 
 impl<S: Face> Shared<S> {
-    async fn open(&self, io: Box<dyn Io>, admitted: bool) {
+    async fn open(&self, io: Box<dyn Io>, address: Option<IpAddr>, admitted: bool) {
+        let peer = |certified| Peer { address, certified };
         let Some(tls) = &self.tls else {
-            return self.speak(io, Peer::default(), admitted).await;
+            return self.speak(io, peer(None), admitted).await;
         };
         match timeout(
             OPENING_TIMEOUT,
@@ -173,7 +175,7 @@ impl<S: Face> Shared<S> {
             Ok(Ok(stream)) => {
                 let chain = stream.get_ref().1.peer_certificates();
                 let certified = chain.and_then(Certified::from_chain).map(Arc::new);
-                self.speak(Box::new(stream), Peer { certified }, admitted)
+                self.speak(Box::new(stream), peer(certified), admitted)
                     .await;
             }
             Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),

@@ -14,7 +14,7 @@ use tonic::body::Body;
 
 pub use self::headers::wants_upgrade;
 use super::Lifecycle;
-use crate::access::{Credential, Notes, impersonates};
+use crate::access::{Credential, Notes, Peer, impersonates};
 use crate::api::status::Status;
 use crate::apiserver::{ApiServer, Sender};
 use crate::metrics;
@@ -81,6 +81,13 @@ impl Forwarder {
         *outgoing.method_mut() = request.method.clone();
         *outgoing.uri_mut() = request.uri.clone();
         *outgoing.headers_mut() = headers::for_apiserver(&request.headers);
+        if let Some(address) = request
+            .extensions
+            .get()
+            .and_then(|peer: &Peer| peer.address)
+        {
+            headers::add_source(outgoing.headers_mut(), address);
+        }
         let sender = self.identify(request, &mut outgoing, why)?;
         metrics::FORWARDED.with_label_values(&[why.as_str()]).inc();
         let sent = self.apiserver.send(sender, outgoing).await;

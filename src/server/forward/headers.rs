@@ -1,5 +1,7 @@
 //! Which headers cross the sidecar, and the ones that name an impersonated user.
 
+use std::net::IpAddr;
+
 use http::header::{AUTHORIZATION, CONNECTION, EXPECT, HOST, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -63,6 +65,17 @@ pub fn for_apiserver(received: &HeaderMap) -> HeaderMap {
     headers
 }
 
+/// For the audit log's `sourceIPs`. kube-apiserver reads only the first such header.
+pub fn add_source(headers: &mut HeaderMap, address: IpAddr) {
+    const NAME: &str = "x-forwarded-for";
+    let address = address.to_string();
+    let earlier = headers.get_all(NAME).iter().flat_map(HeaderValue::to_str);
+    let all = Vec::from_iter(earlier.chain([&*address])).join(", ");
+    if let Ok(all) = HeaderValue::try_from(all) {
+        headers.insert(NAME, all);
+    }
+}
+
 /// Names `user` in place of any token. It comes last, so that no header of the caller's undoes it.
 pub fn impersonate(headers: &mut HeaderMap, user: &User) -> Result<(), Status> {
     let user = &user.info;
@@ -124,6 +137,15 @@ mod tests {
         ];
         let expected = [r#"impersonate-group: "a""#, r#"impersonate-group: "b""#];
         assert_eq!(passed(&received), expected);
+    }
+
+    #[test]
+    fn the_callers_address_follows_any_that_it_claims() {
+        let mut headers = HeaderMap::new();
+        for address in [[192, 0, 2, 1], [192, 0, 2, 2]] {
+            add_source(&mut headers, address.into());
+        }
+        assert_eq!(headers["x-forwarded-for"], "192.0.2.1, 192.0.2.2");
     }
 
     #[test]

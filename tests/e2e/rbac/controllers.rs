@@ -9,8 +9,7 @@ use support::{Process, tool};
 use super::World;
 
 const IMPERSONATION: &str = include_str!("../../../deploy/rbac/impersonation.yaml");
-const AUDIT_POLICY: &str =
-    "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata}]}";
+const AUDIT_POLICY: &str = "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata}]";
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
 const PODS: &str = "/api/v1/namespaces/default/pods";
 
@@ -95,7 +94,7 @@ async fn real_controllers_run_a_deployment_and_leave_kube_apiserver_no_watch() {
     };
     let theirs: Vec<_> = events.filter(is_theirs).collect();
     let binds = |event: &Value| event["objectRef"]["subresource"] == "binding";
-    let binding = theirs.iter().find(|event| binds(event)).unwrap();
+    let binding = theirs.iter().rfind(|event| binds(event)).unwrap();
     assert_eq!(
         binding["impersonatedUser"]["username"],
         "system:kube-scheduler"

@@ -126,7 +126,7 @@ async fn the_access_log_tells_of_every_request_and_no_log_holds_a_token() {
         json!({"user": ADMIN, "verb": "list", "resource": "serviceaccounts", "status": 200,
                "route": "hit; detail=consistent-read", "bytes": served.body.len()}),
         json!({"path": "/version", "route": "fwd=miss; detail=apiserver-non-resource", "bytes": forwarded.body.len()}),
-        json!({"user": "", "path": accounts, "status": 401}),
+        json!({"user": "", "address": "127.0.0.1", "path": accounts, "status": 401}),
         json!({"listener": "grpc", "user": ADMIN, "resource": "nodes", "name": "absent", "status": 5}),
     ] {
         let fits = |line: &Value| {

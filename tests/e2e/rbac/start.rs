@@ -90,3 +90,20 @@ async fn it_starts_alone_then_takes_a_new_token_and_kube_apiservers_release() {
     let reply = admin.get("/apis/resource.k8s.io/v1/deviceclasses").await;
     assert_eq!(outcome(&reply), (404, "apiserver-not-stored"));
 }
+
+#[tokio::test]
+async fn the_access_log_needs_no_cluster_and_outlasts_the_log_level() {
+    let (etcd, port) = (Etcd::start().await, Port::reserve());
+    let sidecar = Sidecar::on(etcd.url())
+        .flag(format!("--http-listen={}", port.address()))
+        .flag("--access-log")
+        .flag("--log-level=error")
+        .spawn();
+    let http = Http::new(&format!("http://{}", port.address()));
+    let ready = async || http.is_ok("/readyz").await;
+    sidecar.process.until("is ready", ready).await;
+    http.get(DEFAULT_CONFIGMAPS).await.success();
+    eventually("a line is written", async || !sidecar.logs().is_empty()).await;
+    let paths = Vec::from_iter(sidecar.logs().iter().map(|line| line["path"].clone()));
+    assert_eq!(paths, [DEFAULT_CONFIGMAPS]);
+}
