@@ -4,7 +4,7 @@ use bytesize::ByteSize;
 
 use super::history::reach;
 use super::server::{Server, ask};
-use crate::cli::terminal::{Data, NOTE, PLAIN, Table, Terminal};
+use crate::cli::terminal::{Data, NOTE, PLAIN, Table, Terminal, progress};
 use crate::inspect::stats::{DEFAULT_TOP, MOST_TOP, Stats, Usage};
 use crate::proto::v1::StatsRequest;
 
@@ -22,7 +22,9 @@ pub struct Args {
 
 pub async fn run(args: Args, terminal: &mut Terminal) -> anyhow::Result<()> {
     let (client, request) = (args.server.client()?, StatsRequest { top: args.top });
+    let spinner = progress("counting", None);
     let stats: Stats = ask(&client, async |stub, r| stub.stats(r).await, request).await?;
+    drop(spinner);
     match args.output {
         Some(data) => terminal.lines(&data.text(&stats)?),
         None => print(&stats, terminal),

@@ -39,11 +39,19 @@ pub fn survey(state: &State, mirror: &Mirror, catalog: &Catalog, top: usize) -> 
     let mut total = Usage::default();
     let (mut resources, mut unowned) = (BTreeMap::new(), BTreeMap::new());
     let (mut largest, mut rewritten) = (Top::new(top), Top::new(top));
+    let mut owner: Option<(Key, String)> = None;
     for (key, entry) in present.chain(deleted.map(|&key| (key, None))) {
         let (bytes, version) = entry.map_or((0, 0), |entry| (entry.size(), entry.version));
         let changed = changes.get(key).map_or(0, Vec::len);
-        let group = match catalog.owner(snapshot, key) {
-            Some(served) => resources.entry(served.resource.qualified_name()),
+        // Keys come in order, so most have the owner of the one before.
+        owner = owner
+            .filter(|(folder, _)| key.starts_with(folder))
+            .or_else(|| {
+                let served = catalog.owner(snapshot, key)?;
+                Some((served.folder.clone(), served.resource.qualified_name()))
+            });
+        let group = match &owner {
+            Some((_, name)) => resources.entry(name.clone()),
             None => unowned.entry(folder(key, &settings.range.start).to_string()),
         };
         for usage in [&mut total, group.or_default()] {
