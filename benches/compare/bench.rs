@@ -11,8 +11,9 @@ use crate::usage::Usage;
 pub struct Server {
     pub http: Http,
     pub usage: Usage,
-    /// From its launch until it first served pods from its cache, and its resident bytes then.
+    /// From its launch until it first served pods from its cache.
     pub start_up: Duration,
+    /// Its resident bytes once `/readyz` succeeded too.
     pub memory_when_ready: u64,
 }
 
@@ -21,10 +22,12 @@ impl Server {
         // Both refuse a selector at resourceVersion 0 until their cache is full.
         let cached = "/api/v1/pods?resourceVersion=0&labelSelector=app=none";
         eventually("the pods are cached", async || http.is_ok(cached).await).await;
+        let start_up = launched.elapsed();
+        eventually("it is ready", async || http.is_ok("/readyz").await).await;
         let usage = Usage::of(pid);
         Self {
             http,
-            start_up: launched.elapsed(),
+            start_up,
             memory_when_ready: usage.memory(),
             usage,
         }

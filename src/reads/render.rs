@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use quick_cache::Weighter;
+use quick_cache::{OptionsBuilder, Weighter};
 use quick_cache::sync::Cache;
 
 use super::ReadError;
@@ -15,7 +15,9 @@ use crate::mirror::Entry;
 use crate::upstream::Revision;
 
 const ITEM_OVERHEAD: usize = 192;
-/// Sizes the cache's shards and tables, not its capacity.
+/// Each has its share of the budget, so with many of them a large object would fit in none.
+const SHARDS: usize = 8;
+/// Sizes the cache's tables, not its capacity.
 const TYPICAL_ITEM: usize = 4096;
 /// About a quarter of a millisecond of transcoding.
 const EFFORT_PER_BREATH: usize = 96 << 10;
@@ -52,11 +54,13 @@ pub struct RenderCache(Cache<Slot, Rendered, ByLength>);
 
 impl RenderCache {
     pub(super) fn new(max_bytes: usize) -> Self {
-        Self(Cache::with_weighter(
-            (max_bytes / TYPICAL_ITEM).max(1),
-            max_bytes as u64,
-            ByLength,
-        ))
+        let options = OptionsBuilder::new()
+            .shards(SHARDS)
+            .estimated_items_capacity((max_bytes / TYPICAL_ITEM).max(1))
+            .weight_capacity(max_bytes as u64)
+            .build()
+            .expect("both capacities are set");
+        Self(Cache::with_options(options, ByLength, Default::default(), Default::default()))
     }
 
     pub fn footprint(&self) -> usize {
@@ -82,6 +86,7 @@ pub struct Renderer {
     cache: Arc<RenderCache>,
     encoder: Encoder,
     served: u64,
+    is_custom: bool,
     form: Form,
     /// Work done since the last breath, in bytes transcoded.
     effort: usize,
@@ -93,6 +98,7 @@ impl Renderer {
             cache,
             encoder: Encoder::new(served.resource.clone(), form),
             served: served.id,
+            is_custom: served.resource.custom.is_some(),
             form,
             effort: 0,
         }
@@ -153,7 +159,7 @@ impl Renderer {
             .item(&entry.value, revision.0, &mut item)
             .map_err(|cause| undecodable(entry, cause))?;
         self.effort += match self.form.format {
-            Format::Json if is_row => entry.value.len() * TREES_ARE_DEARER,
+            Format::Json if is_row || self.is_custom => entry.value.len() * TREES_ARE_DEARER,
             Format::Json => item.len(),
             Format::Protobuf => item.len() / COPYING_IS_CHEAPER,
         };

@@ -1,7 +1,8 @@
 //! Reads a range in pages, all at one revision.
 //!
 //! etcd counts the whole rest of the range for every page, so small fixed pages cost it quadratic
-//! time. Pages are therefore sized by bytes, from what the previous page weighed.
+//! time. Pages are therefore sized by bytes, from what the previous page weighed, and those of a
+//! long range are made heavier so that there are not many more of them.
 
 use etcd_client::GetOptions;
 
@@ -10,7 +11,10 @@ use super::{Connection, Error, KeyRange, KeyValue, Revision};
 const FIRST_PAGE_KEYS: usize = 32;
 const MAX_PAGE_KEYS: usize = 10_000;
 const GROWTH: usize = 4;
-const TARGET_PAGE_BYTES: usize = 8 << 20;
+const LIGHT_PAGE_BYTES: usize = 4 << 20;
+const HEAVY_PAGE_BYTES: usize = 24 << 20;
+/// Between those two weights, a range is read in about this many pages.
+const PAGES: usize = 40;
 /// A heavier page is refused unread and asked for again with fewer keys.
 const MAX_PAGE_BYTES: usize = 64 << 20;
 
@@ -22,6 +26,8 @@ pub struct Pager {
     /// `None` once everything is read.
     rest: Option<KeyRange>,
     page_keys: usize,
+    /// How many keys the whole range has, once a page has said so.
+    total_keys: Option<usize>,
 }
 
 impl Pager {
@@ -31,6 +37,7 @@ impl Pager {
             revision,
             rest: Some(range).filter(|r| !r.is_empty()),
             page_keys: FIRST_PAGE_KEYS,
+ total_keys: None,
         }
     }
 
@@ -60,7 +67,9 @@ impl Pager {
             .filter(|_| reply.more)
             .map(|last| rest.after(&last.key));
         let bytes: usize = page.iter().map(KeyValue::size).sum();
-        let fitting = TARGET_PAGE_BYTES.saturating_mul(page.len()) / bytes.max(1);
+        let each = (bytes / page.len().max(1)).max(1);
+        let total_keys = *self.total_keys.get_or_insert(reply.count.try_into().unwrap_or(0));
+        let fitting = (total_keys / PAGES).clamp(LIGHT_PAGE_BYTES / each, HEAVY_PAGE_BYTES / each);
         self.page_keys = fitting.min(self.page_keys * GROWTH).clamp(1, MAX_PAGE_KEYS);
         Ok(page)
     }

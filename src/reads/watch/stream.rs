@@ -102,7 +102,7 @@ impl Running {
         timeout: Duration,
     ) -> Self {
         let deadline = Instant::now() + timeout;
-        let draining = Box::pin(reads.draining.clone().cancelled_owned());
+        let draining = Box::pin(reads.draining.child_token().cancelled_owned());
         let timer = Box::pin(sleep_until(deadline));
         let mut running = Self {
             reads,
