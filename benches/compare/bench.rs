@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use support::{ApiServer, Etcd, Http, Pki, Sidecar, SidecarBuilder, eventually};
+use support::{ADMIN, ApiServer, Etcd, Http, Sidecar, SidecarBuilder, eventually};
 
 use crate::pods::Template;
 use crate::usage::Usage;
@@ -42,7 +42,6 @@ pub struct Bench {
     /// For writing objects.
     pub api: ApiServer,
     pub version: String,
-    pub pki: Pki,
 }
 
 impl Bench {
@@ -78,7 +77,6 @@ impl Bench {
             etcd,
             api,
             version,
-            pki: Pki::new(),
         };
         bench.settle().await;
         bench
@@ -94,15 +92,15 @@ impl Bench {
         .await;
     }
 
-    /// A new sidecar, with default settings but for `flags`. It runs until the first half is dropped.
+    /// A new sidecar, under RBAC, with default settings but for `flags`. It runs until the first half is dropped.
     pub async fn sidecar(&self, flags: &[&str]) -> (Sidecar, Server) {
-        self.launch(Sidecar::on(self.etcd.url()).tls(&self.pki), flags)
+        self.launch(Sidecar::on(self.etcd.url()).rbac(&self.api).await, flags)
             .await
     }
 
     /// The same without RBAC, for when kube-apiserver is gone.
     pub async fn unguarded_sidecar(&self, flags: &[&str]) -> (Sidecar, Server) {
-        self.launch(Sidecar::on(self.etcd.url()).tls(&self.pki), flags)
+        self.launch(Sidecar::on(self.etcd.url()).tls(&self.api.pki), flags)
             .await
     }
 
@@ -112,7 +110,8 @@ impl Bench {
             .fold(builder, |builder, flag| builder.flag(*flag));
         let launched = Instant::now();
         let running = builder.start().await;
-        let server = Server::ready(running.http(), running.process.pid(), launched).await;
+        let server =
+            Server::ready(running.http().token(ADMIN), running.process.pid(), launched).await;
         (running, server)
     }
 }

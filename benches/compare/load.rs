@@ -39,6 +39,10 @@ pub async fn run(bench: &Bench) {
         before,
     ));
 
+    drop(running);
+
+    // No RBAC here, because kube-apiserver is frozen during the writes.
+    let (running, server) = bench.unguarded_sidecar(&[]).await;
     let (rate, ours, direct) = latency(bench, &server, 0).await;
     rows.push(Comparison::new(
         format!("Write to watcher, 99th percentile, at {rate} writes/s: against etcd's own watch"),
@@ -46,7 +50,7 @@ pub async fn run(bench: &Bench) {
         direct,
     ));
     drop(running);
-    let (_running, server) = bench.sidecar(&["--check-period=100ms"]).await;
+    let (_running, server) = bench.unguarded_sidecar(&["--check-period=100ms"]).await;
     let (rate, ours, direct) = latency(bench, &server, 10).await;
     rows.push(Comparison::new(
         format!("The same at {rate} writes/s, during ten full lists and digest rounds"),
@@ -83,7 +87,7 @@ async fn node_watchers(bench: &Bench, server: &Server, count: u32) -> (Duration,
 /// and from etcd. Each watcher has a thread of its own, so that the client delays neither.
 async fn latency(bench: &Bench, server: &Server, lists: usize) -> (u64, Duration, Duration) {
     let start = bench.etcd.revision().await;
-    let fresh_client = || server.http.trust(&bench.pki.ca());
+    let fresh_client = || server.http.trust(&bench.api.pki.ca());
     let (http, (opened, ours_open)) = (fresh_client(), oneshot::channel());
     let ours = on_thread(async move || {
         let mut watcher = Watcher::open(&http, start, "").await;

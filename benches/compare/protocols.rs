@@ -27,7 +27,7 @@ pub async fn run(bench: &Bench) {
     );
 
     let grpc = Http::new(&running.url("grpc"))
-        .trust(&bench.pki.ca())
+        .trust(&bench.api.pki.ca())
         .http2()
         .token(ADMIN)
         .header("content-type", "application/grpc");

@@ -31,7 +31,8 @@ const ROWS: &[Row] = rows! {
     "Streaming list, JSON" => streaming_list,
     "List by label, 1 pod in 200" => list_by_label,
     "List by node, 50 pods" => list_by_node,
-    "Consistent get, 32 connections, with etcd's CPU" => consistent_get,
+    "Consistent get, 32 connections, all processes" => consistent_get,
+    "The same, of objects never asked for before" => reviewed_get,
     "Consistent list after a write: median latency" => consistent_list,
     "One event to one of 500 watchers" => event,
     "Start to first list: wall time" => start_up,
@@ -41,6 +42,7 @@ const ROWS: &[Row] = rows! {
 
 pub const BY_LABEL: &str = "/api/v1/pods?labelSelector=app=app-007";
 pub const BY_NODE: &str = "/api/v1/pods?fieldSelector=spec.nodeName=node-00007";
+const CONNECTIONS: u32 = 32;
 pub const SMALL_LISTS: u32 = 200;
 
 pub async fn run(bench: &Bench) -> Vec<Comparison> {
@@ -95,24 +97,46 @@ async fn list_by_node(_: &Bench, server: &Server) -> Duration {
     .await
 }
 
+/// Each connection polls one pod, so the sidecar remembers that it may.
 async fn consistent_get(bench: &Bench, server: &Server) -> Duration {
-    const CONNECTIONS: u32 = 32;
-    const EACH: u32 = 400;
-    let reader = async |connection: u32, gets: u32| {
-        for index in (0..gets).map(|i| (connection * EACH + i) % bench.pods) {
-            let (namespace, name) = pods::name(index);
-            get(
-                &server.http,
-                &format!("/api/v1/namespaces/{namespace}/pods/{name}"),
-            )
-            .await;
-        }
+    gets(bench, server, 500, |connection, _| connection).await
+}
+
+/// RBAC can name objects, so the sidecar asks kube-apiserver about each of these.
+async fn reviewed_get(bench: &Bench, server: &Server) -> Duration {
+    gets(bench, server, 100, |connection, get| {
+        get * CONNECTIONS + connection
+    })
+    .await
+}
+
+/// The CPU time of one get, in every process that takes part. `pod` chooses what each one reads.
+async fn gets(bench: &Bench, server: &Server, each: u32, pod: fn(u32, u32) -> u32) -> Duration {
+    let readers = |each: u32| {
+        join_all((0..CONNECTIONS).map(move |connection| async move {
+            for index in 0..each {
+                let (namespace, name) = pods::name(pod(connection, index) % bench.pods);
+                get(
+                    &server.http,
+                    &format!("/api/v1/namespaces/{namespace}/pods/{name}"),
+                )
+                .await;
+            }
+        }))
     };
-    join_all((0..CONNECTIONS).map(|connection| reader(connection, 10))).await;
     let etcd = Usage::of(bench.etcd.process.pid());
-    let before = server.usage.cpu() + etcd.cpu();
-    join_all((0..CONNECTIONS).map(|connection| reader(connection, EACH))).await;
-    (server.usage.cpu() + etcd.cpu() - before) / (CONNECTIONS * EACH)
+    let reviewer = (!std::ptr::eq(server, &bench.apiserver)).then_some(&bench.apiserver.usage);
+    let spent = || {
+        [&server.usage, &etcd]
+            .into_iter()
+            .chain(reviewer)
+            .map(Usage::cpu)
+            .sum::<Duration>()
+    };
+    readers(1).await;
+    let before = spent();
+    readers(each).await;
+    (spent() - before) / (CONNECTIONS * each)
 }
 
 /// A write to another resource moves etcd's revision but sends no event for pods, so the server

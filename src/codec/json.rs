@@ -6,36 +6,57 @@ use serde_json::Value;
 use super::error::Fault;
 use super::wire;
 
-/// The bytes that a string cannot be relied on to carry as they are.
+/// How many bytes are looked at in one step.
+const BLOCK: usize = 16;
+
+/// The bytes that a string cannot be relied on to carry as they are. It has no branches, so that
+/// the compiler tests a whole block at once.
+#[inline(always)]
+const fn is_special(byte: u8) -> bool {
+    (byte.cast_signed() < 0x20)
+        | (byte == b'"')
+        | (byte == b'\\')
+        | (byte == b'&')
+        | ((byte | 2) == b'>')
+}
+
+/// The same, for one byte at a time.
 const SPECIAL: [bool; 256] = {
     let mut table = [false; 256];
     let mut byte = 0;
     while byte < 256 {
-        table[byte] = matches!(byte as u8, ..0x20 | b'"' | b'\\' | b'<' | b'>' | b'&' | 0x80..);
+        table[byte] = is_special(byte as u8);
         byte += 1;
     }
     table
 };
 
+/// How many bytes at the start of `block` need no escape.
 #[inline(always)]
-fn is_special(byte: u8) -> bool {
-    SPECIAL[usize::from(byte)]
+fn plain_in(block: &[u8; BLOCK]) -> usize {
+    let mut marks = [0; BLOCK];
+    for (mark, byte) in marks.iter_mut().zip(block) {
+        *mark = if is_special(*byte) { 0xff } else { 0 };
+    }
+    u128::from_le_bytes(marks).trailing_zeros() as usize / 8
 }
 
 /// How many bytes at the start of `text` need no escape.
 #[inline(always)]
 fn plain_len(text: &[u8]) -> usize {
-    // One branch for eight bytes.
-    let is_plain = |chunk: &&[u8; 8]| {
-        !chunk
+    let Some(last) = text.last_chunk() else {
+        return text
             .iter()
-            .fold(false, |any, byte| any | is_special(*byte))
+            .take_while(|byte| !SPECIAL[usize::from(**byte)])
+            .count();
     };
-    let len = text.as_chunks().0.iter().take_while(is_plain).count() * 8;
-    len + text[len..]
-        .iter()
-        .take_while(|byte| !is_special(**byte))
-        .count()
+    for (index, block) in text.as_chunks().0.iter().enumerate() {
+        if let plain @ ..BLOCK = plain_in(block) {
+            return index * BLOCK + plain;
+        }
+    }
+    // It overlaps what was found plain.
+    text.len() - BLOCK + plain_in(last)
 }
 
 /// Appends `text` in quotes. Each byte that is not UTF-8 becomes U+FFFD.
@@ -51,22 +72,44 @@ pub fn write_string(text: &[u8], out: &mut Vec<u8>) {
 }
 
 fn write_escaped(mut text: &[u8], out: &mut Vec<u8>) {
-    while !text.is_empty() {
-        let rest = &text[write_special(text, out)..];
-        let (plain, rest) = rest.split_at(plain_len(rest));
-        out.extend_from_slice(plain);
-        text = rest;
+    // Configuration files have an escape every few bytes, too close for a call to copy each run.
+    while let Some(block) = text.first_chunk() {
+        let plain = plain_in(block);
+        out.extend_from_slice(block);
+        out.truncate(out.len() - BLOCK + plain);
+        text = &text[plain..];
+        if plain < BLOCK {
+            text = &text[write_special(text, out)..];
+        }
+    }
+    while let [byte, rest @ ..] = text {
+        text = match is_special(*byte) {
+            true => &text[write_special(text, out)..],
+            false => {
+                out.push(*byte);
+                rest
+            }
+        };
     }
 }
 
 /// Writes the special character that `text` starts with, and returns its length there.
+#[inline(always)]
 fn write_special(text: &[u8], out: &mut Vec<u8>) -> usize {
+    let letter = match *text {
+        [byte @ (b'"' | b'\\'), ..] => byte,
+        [b'\n', ..] => b'n',
+        _ => return write_rare(text, out),
+    };
+    out.extend_from_slice(&[b'\\', letter]);
+    1
+}
+
+fn write_rare(text: &[u8], out: &mut Vec<u8>) -> usize {
     const HEX: &[u8; 16] = b"0123456789abcdef";
     let hex = |nibble: u8| HEX[usize::from(nibble & 15)];
     let (written, len): (&[u8], _) = match *text {
         [] => return 0,
-        [byte @ (b'"' | b'\\'), ..] => (&[b'\\', byte], 1),
-        [b'\n', ..] => (br"\n", 1),
         [b'\r', ..] => (br"\r", 1),
         [b'\t', ..] => (br"\t", 1),
         [0x08, ..] => (br"\b", 1),
@@ -212,7 +255,7 @@ fn is_field_set(mut text: &[u8]) -> bool {
             _ => return false,
         };
         text = loop {
-            let plain = text.iter().take_while(|byte| !is_special(**byte)).count();
+            let plain = plain_len(text);
             match &text[plain..] {
                 [b'"', b':', value @ ..] => break value,
                 [b'\\', b'"', rest @ ..] => text = rest,

@@ -12,11 +12,16 @@ fn stop_in(block: &[u8; BLOCK]) -> Option<usize> {
         let difference = word ^ (ONES * u64::from(byte));
         difference.wrapping_sub(ONES) & !difference & (ONES << 7)
     };
-    block.as_chunks().0.iter().enumerate().find_map(|(index, bytes)| {
-        let word = u64::from_le_bytes(*bytes);
-        let found = equal(word, b'"') | equal(word, b'\\');
-        (found != 0).then(|| index * 8 + found.trailing_zeros() as usize / 8)
-    })
+    block
+        .as_chunks()
+        .0
+        .iter()
+        .enumerate()
+        .find_map(|(index, bytes)| {
+            let word = u64::from_le_bytes(*bytes);
+            let found = equal(word, b'"') | equal(word, b'\\');
+            (found != 0).then(|| index * 8 + found.trailing_zeros() as usize / 8)
+        })
 }
 
 /// A streaming indenter. The pieces may be cut at any byte; a final newline is dropped.
@@ -59,7 +64,10 @@ impl Pretty {
     #[inline]
     fn string<'a>(&mut self, text: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {
         // Most strings end within one block, and a block of fixed size is copied without a call.
-        let stop = match text.first_chunk::<BLOCK>().and_then(|block| Some((block, stop_in(block)?))) {
+        let stop = match text
+            .first_chunk::<BLOCK>()
+            .and_then(|block| Some((block, stop_in(block)?)))
+        {
             Some((block, stop)) => {
                 out.extend_from_slice(block);
                 out.truncate(out.len() - BLOCK + stop + 1);

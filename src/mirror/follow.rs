@@ -69,7 +69,7 @@ impl Cause {
 }
 
 pub struct Follower {
-    pub(super) writer: Writer,
+    writer: Writer,
     /// A list that was begun and has not finished.
     owed: Option<Cause>,
     overflow_retry: Duration,
@@ -85,6 +85,12 @@ impl Follower {
             owed: Some(Cause::Start),
             overflow_retry: FIRST_OVERFLOW_RETRY,
         }
+    }
+
+    /// For driving the mirror by hand.
+    #[cfg(test)]
+    pub fn into_writer(self) -> Writer {
+        self.writer
     }
 
     /// Follows etcd for ever.

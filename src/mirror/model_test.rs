@@ -100,7 +100,7 @@ impl World {
             history_bytes,
         };
         let (mirror, follower) = Mirror::new(settings, ByValue);
-        let mut writer = follower.writer;
+        let mut writer = follower.into_writer();
         writer.replace(Snapshot::default(), Header::default(), Phase::Ready);
         Self {
             mirror,

@@ -8,7 +8,7 @@ use super::{Change, Commit, Entry, Mirror, Phase, Snapshot, State};
 use crate::upstream::{Header, KeyValue, Update};
 
 /// The only way to change a mirror. There is one, and it cannot be cloned.
-pub(super) struct Writer {
+pub struct Writer {
     pub mirror: Arc<Mirror>,
 }
 

@@ -4,10 +4,10 @@ use std::num::NonZeroU64;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use quick_cache::{OptionsBuilder, Weighter};
 use quick_cache::sync::Cache;
+use quick_cache::{OptionsBuilder, Weighter};
 
-use super::ReadError;
+use super::{ReadError, Watching};
 use crate::api::accept::{Form, View};
 use crate::catalog::Served;
 use crate::codec::{DecodeError, Encoder, Format};
@@ -21,6 +21,7 @@ const SHARDS: usize = 8;
 const TYPICAL_ITEM: usize = 4096;
 /// About a quarter of a millisecond of transcoding.
 const EFFORT_PER_BREATH: usize = 96 << 10;
+const CHANGES_COME_FIRST: usize = 16;
 const COPYING_IS_CHEAPER: usize = 4;
 const TREES_ARE_DEARER: usize = 4;
 const SWEEP_PERIOD: Duration = Duration::from_secs(10);
@@ -60,7 +61,12 @@ impl RenderCache {
             .weight_capacity(max_bytes as u64)
             .build()
             .expect("both capacities are set");
-        Self(Cache::with_options(options, ByLength, Default::default(), Default::default()))
+        Self(Cache::with_options(
+            options,
+            ByLength,
+            Default::default(),
+            Default::default(),
+        ))
     }
 
     pub fn footprint(&self) -> usize {
@@ -127,6 +133,17 @@ impl Renderer {
         if self.effort >= EFFORT_PER_BREATH {
             self.effort = 0;
             tokio::task::yield_now().await;
+        }
+    }
+
+    /// The same in a watch. Its changes get a far longer turn than lists: with an equal one,
+    /// a few lists would make a busy watcher fall ever further behind.
+    pub fn breathe_in(&mut self, watch: &Watching) -> impl Future<Output = ()> + use<'_> {
+        let is_due = watch.is_listing() || self.effort >= EFFORT_PER_BREATH * CHANGES_COME_FIRST;
+        async move {
+            if is_due {
+                self.breathe().await;
+            }
         }
     }
 

@@ -37,7 +37,7 @@ impl Pager {
             revision,
             rest: Some(range).filter(|r| !r.is_empty()),
             page_keys: FIRST_PAGE_KEYS,
- total_keys: None,
+            total_keys: None,
         }
     }
 
@@ -68,7 +68,9 @@ impl Pager {
             .map(|last| rest.after(&last.key));
         let bytes: usize = page.iter().map(KeyValue::size).sum();
         let each = (bytes / page.len().max(1)).max(1);
-        let total_keys = *self.total_keys.get_or_insert(reply.count.try_into().unwrap_or(0));
+        let total_keys = *self
+            .total_keys
+            .get_or_insert(reply.count.try_into().unwrap_or(0));
         let fitting = (total_keys / PAGES).clamp(LIGHT_PAGE_BYTES / each, HEAVY_PAGE_BYTES / each);
         self.page_keys = fitting.min(self.page_keys * GROWTH).clamp(1, MAX_PAGE_KEYS);
         Ok(page)

@@ -65,6 +65,13 @@ impl Watching {
         }
     }
 
+    /// Whether the events that it last gave were initial ones.
+    pub fn is_listing(&self) -> bool {
+        self.running
+            .as_ref()
+            .is_some_and(|(running, ..)| running.initial.is_some())
+    }
+
     /// The next events. Nothing follows an error.
     pub async fn next(&mut self) -> Option<Result<Vec<Event>, ReadError>> {
         while let Some((running, ..)) = &mut self.running {

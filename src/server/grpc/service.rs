@@ -243,7 +243,7 @@ fn watch_replies(mut watching: Watching, mut items: Items) -> Replies<WatchRespo
         while let Some(events) = watching.next().await {
             for event in events? {
                 yield items.event(event)?;
-                items.renderer.breathe().await;
+                items.renderer.breathe_in(&watching).await;
             }
         }
     };

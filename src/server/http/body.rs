@@ -147,7 +147,7 @@ pub fn watch(mut watching: Watching, mut renderer: Renderer, served: Arc<Served>
                 }
                 if out.len() >= CHUNK {
                     yield Ok(std::mem::replace(&mut out, Vec::with_capacity(CHUNK_CAPACITY)).into());
-                    renderer.breathe().await;
+                    renderer.breathe_in(&watching).await;
                 }
             }
             if !out.is_empty() {
