@@ -17,7 +17,7 @@ FILES = git ls-files --cached --others --exclude-standard
 PYTHON_FILES = $(shell $(FILES) '*.py')
 SHELL_FILES = $(shell $(FILES) '*.sh'; git grep --untracked -l '^.!/.*sh$$' -- scripts .ci fuzz)
 
-.PHONY: build install demo test lint bench soak fuzz check-install protoc
+.PHONY: build install demo test lint bench microbench soak fuzz check-install protoc
 
 build: protoc
 	cargo build --locked --release
@@ -37,7 +37,7 @@ test: protoc
 lint: protoc
 	@scripts/tools shellcheck ruff mypy
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo clippy --locked --workspace --all-targets --features microbench -- -D warnings
 	cargo fmt --manifest-path fuzz/Cargo.toml --check
 	cargo clippy --manifest-path fuzz/Cargo.toml --locked --no-default-features --target-dir target -- -D warnings
 	cargo clippy --locked $(CLIENT_ONLY) -- -D warnings
@@ -49,6 +49,9 @@ lint: protoc
 bench: protoc
 	@scripts/tools etcd kube-apiserver
 	cargo bench --locked --bench compare -- $(ARGS)
+
+microbench: protoc
+	cargo bench --locked --features microbench --bench micro -- $(ARGS)
 
 SOAK_DURATION ?= 10m
 SOAK_SEED ?= $(shell date +%s)

@@ -9,6 +9,9 @@ mod access;
 mod api;
 #[cfg(feature = "server")]
 mod apiserver;
+#[cfg(feature = "microbench")]
+#[doc(hidden)]
+pub mod benchmarks;
 #[cfg(feature = "server")]
 mod catalog;
 #[cfg(feature = "server")]

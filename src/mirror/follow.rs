@@ -88,7 +88,7 @@ impl Follower {
     }
 
     /// For driving the mirror by hand.
-    #[cfg(test)]
+    #[cfg(any(test, feature = "microbench"))]
     pub fn into_writer(self) -> Writer {
         self.writer
     }
