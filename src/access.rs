@@ -17,6 +17,7 @@ pub use self::attributes::Attributes;
 pub use self::identity::{Certified, Credential, Peer, User, impersonates};
 pub use self::notes::Notes;
 pub use self::reviews::{Lifetimes, Reviews};
+use crate::api::path::ResourcePath;
 use crate::api::status::Status;
 
 /// How far a listener can be reached.
@@ -147,6 +148,21 @@ impl Access {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Whether a report may name the objects of a resource to `caller`.
+    pub async fn may_name(&self, caller: &Caller, group: &str, plural: &str) -> bool {
+        let path = ResourcePath {
+            group: group.into(),
+            plural: plural.into(),
+            ..ResourcePath::default()
+        };
+        self.permit(
+            &caller.off_the_record(),
+            &Attributes::resource("list", &path),
+        )
+        .await
+        .is_ok()
     }
 }
 

@@ -20,9 +20,19 @@ const PODS: i64 = 20_000;
 
 /// Runs them all. `pod` is a Pod as JSON.
 pub fn run(criterion: &mut Criterion, pod: &[u8]) {
-    let layout = Arc::new(Layout::new("/registry", builtin::resources(34), &[]).expect("no exclusions"));
-    let pods = layout.resources().iter().find(|resource| resource.plural == "pods").expect("pods").clone();
-    let (encoder, mut item, mut stored) = (Encoder::new(pods.clone(), Format::Protobuf), Vec::new(), Vec::new());
+    let layout =
+        Arc::new(Layout::new("/registry", builtin::resources(34), &[]).expect("no exclusions"));
+    let pods = layout
+        .resources()
+        .iter()
+        .find(|resource| resource.plural == "pods")
+        .expect("pods")
+        .clone();
+    let (encoder, mut item, mut stored) = (
+        Encoder::new(pods.clone(), Format::Protobuf),
+        Vec::new(),
+        Vec::new(),
+    );
     encoder.item(pod, 1, &mut item).expect("a pod");
     Encoder::new(pods.clone(), Format::Protobuf).object(&item, 1, &mut stored);
     transcoder(criterion, &pods, &stored, pod);
@@ -33,13 +43,17 @@ pub fn run(criterion: &mut Criterion, pod: &[u8]) {
 fn transcoder(criterion: &mut Criterion, pods: &Arc<Resource>, stored: &[u8], json: &[u8]) {
     let (mut group, mut out) = (criterion.benchmark_group("transcoder"), Vec::new());
     group.throughput(Throughput::Bytes(stored.len() as u64));
-    group.bench_function("check", |b| b.iter(|| codec::check(Some(pods), black_box(stored)).expect("a pod")));
+    group.bench_function("check", |b| {
+        b.iter(|| codec::check(Some(pods), black_box(stored)).expect("a pod"))
+    });
     for (name, format) in [("to JSON", Format::Json), ("to protobuf", Format::Protobuf)] {
         let encoder = Encoder::new(pods.clone(), format);
         group.bench_function(name, |b| {
             b.iter(|| {
                 out.clear();
-                encoder.item(black_box(stored), 12345, &mut out).expect("a pod");
+                encoder
+                    .item(black_box(stored), 12345, &mut out)
+                    .expect("a pod");
             });
         });
     }
@@ -55,10 +69,14 @@ fn transcoder(criterion: &mut Criterion, pods: &Arc<Resource>, stored: &[u8], js
 fn selectors(criterion: &mut Criterion, pods: &Resource, stored: &[u8]) {
     const LABELS: &str = "tier in (frontend,backend),app!=db,!canary";
     let labels = LabelSelector::parse(LABELS).expect("a selector");
-    let fields = FieldSelector::parse("spec.nodeName!=,status.phase=Running").and_then(|f| f.bind(pods)).expect("a selector");
+    let fields = FieldSelector::parse("spec.nodeName!=,status.phase=Running")
+        .and_then(|f| f.bind(pods))
+        .expect("a selector");
     let open = || Object::open(Some(pods), black_box(stored)).expect("a pod");
     let mut group = criterion.benchmark_group("selectors");
-    group.bench_function("parse labels", |b| b.iter(|| LabelSelector::parse(black_box(LABELS))));
+    group.bench_function("parse labels", |b| {
+        b.iter(|| LabelSelector::parse(black_box(LABELS)))
+    });
     group.bench_function("match labels", |b| {
         b.iter(|| {
             let object = open();
@@ -75,26 +93,66 @@ fn selectors(criterion: &mut Criterion, pods: &Resource, stored: &[u8]) {
 
 fn mirror(criterion: &mut Criterion, layout: Arc<Layout>, stored: Vec<u8>) {
     let range = layout.range();
-    let settings = Settings { range: range.clone(), excluded: Vec::new(), max_bytes: usize::MAX, history_age: Duration::MAX, history_bytes: 128 << 20 };
+    let settings = Settings {
+        range: range.clone(),
+        excluded: Vec::new(),
+        max_bytes: usize::MAX,
+        history_age: Duration::MAX,
+        history_bytes: 128 << 20,
+    };
     let (mirror, follower) = Mirror::new(settings, ObjectIndexer(layout));
     let (mut writer, value) = (follower.into_writer(), bytes::Bytes::from(stored));
     writer.replace(Snapshot::default(), Header::default(), Phase::Ready);
     let mut revision = Revision(0);
     let mut update = || {
         revision = revision.next();
-        let key = Key::new(format!("/registry/pods/load/web-{:07}", revision.0 * 7919 % PODS));
-        let kv = KeyValue { key: key.clone(), value: value.clone(), mod_revision: revision, ..KeyValue::default() };
-        Update { events: vec![Event { key, revision, value: Some(kv), previous: None }], revision }
+        let key = Key::new(format!(
+            "/registry/pods/load/web-{:07}",
+            revision.0 * 7919 % PODS
+        ));
+        let kv = KeyValue {
+            key: key.clone(),
+            value: value.clone(),
+            mod_revision: revision,
+            ..KeyValue::default()
+        };
+        Update {
+            events: vec![Event {
+                key,
+                revision,
+                value: Some(kv),
+                previous: None,
+            }],
+            revision,
+        }
     };
     (0..PODS).for_each(|_| writer.apply(update()));
 
     let mut group = criterion.benchmark_group("mirror");
     let state = mirror.state();
-    group.bench_function("walk 20,000 keys", |b| b.iter(|| assert_eq!(state.snapshot().range(&range).count(), PODS as usize)));
-    group.bench_function("rewind 1,000 revisions", |b| b.iter(|| state.at(Revision(PODS - 1000)).expect("a held revision")));
-    for (name, watchers) in [("apply a write", 0), ("apply a write beside 5,000 node watchers", 5000)] {
-        let filter = |node| Filter { range: range.clone(), term: Some(node_term(&format!("node-{node:05}"))) };
-        let _watchers: Vec<_> = (0..watchers).map(|node| mirror.subscribe(filter(node), mirror.state().revision(), 0)).collect();
-        group.bench_function(name, |b| b.iter_batched(&mut update, |update| writer.apply(update), BatchSize::SmallInput));
+    group.bench_function("walk 20,000 keys", |b| {
+        b.iter(|| assert_eq!(state.snapshot().range(&range).count(), PODS as usize))
+    });
+    group.bench_function("rewind 1,000 revisions", |b| {
+        b.iter(|| state.at(Revision(PODS - 1000)).expect("a held revision"))
+    });
+    for (name, watchers) in [
+        ("apply a write", 0),
+        ("apply a write beside 5,000 node watchers", 5000),
+    ] {
+        let filter = |node| Filter {
+            range: range.clone(),
+            term: Some(node_term(&format!("node-{node:05}"))),
+        };
+        let _watchers: Vec<_> = (0..watchers)
+            .map(|node| mirror.subscribe(filter(node), mirror.state().revision(), 0))
+            .collect();
+        group.bench_function(name, |b| {
+            b.iter_batched(
+                &mut update,
+                |update| writer.apply(update),
+                BatchSize::SmallInput,
+            )
+        });
     }
 }

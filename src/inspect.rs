@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 
+use crate::access::{Access, Caller};
 use crate::api::status::Status;
 use crate::checker::{Demands, Round};
 use crate::mirror::{Phase, State};
@@ -40,9 +41,11 @@ impl Inspector {
     }
 
     /// A digest round that starts after this call.
-    pub async fn check(&self) -> Result<Round, ReadError> {
+    pub async fn check(&self, access: &Access, caller: &Caller) -> Result<Round, ReadError> {
         let round = self.rounds.round().await;
-        Ok(round.ok_or_else(|| Status::unavailable("watchcache is shutting down"))?)
+        let mut round = round.ok_or_else(|| Status::unavailable("watchcache is shutting down"))?;
+        hide_keys(&mut round, access, caller).await;
+        Ok(round)
     }
 
     /// Runs `make` off the runtime's threads, on a state with every write made before this call.
@@ -70,6 +73,17 @@ impl Inspector {
             }
         };
         Err(Status::unavailable(format!("only the mirror can answer this, and {why}")).into())
+    }
+}
+
+/// Drops the differing keys of the resources that `caller` may not list. The log has them all.
+pub async fn hide_keys(round: &mut Round, access: &Access, caller: &Caller) {
+    for line in &mut round.resources {
+        if !line.differing_keys.is_empty()
+            && !access.may_name(caller, &line.group, &line.resource).await
+        {
+            line.differing_keys.clear();
+        }
     }
 }
 

@@ -43,21 +43,25 @@ pub struct KeyPair {
     pub key: PathBuf,
 }
 
+/// When each file was last modified.
+type Stamps = Vec<(PathBuf, Option<SystemTime>)>;
+
 /// A value built from files, and built again at the first use after one of them changes.
 pub struct Reloading<T> {
-    files: Vec<PathBuf>,
+    /// Asked again after each change, since one file may name the others.
+    files: Box<dyn Fn() -> Vec<PathBuf> + Send + Sync>,
     build: Box<dyn Fn() -> Result<T, Error> + Send + Sync>,
-    current: Mutex<(Vec<Option<SystemTime>>, Arc<T>)>,
+    current: Mutex<(Stamps, Arc<T>)>,
 }
 
 impl<T> Reloading<T> {
     pub fn new(
-        files: Vec<PathBuf>,
+        files: impl Fn() -> Vec<PathBuf> + Send + Sync + 'static,
         build: impl Fn() -> Result<T, Error> + Send + Sync + 'static,
     ) -> Result<Self, Error> {
-        let current = Mutex::new((modified(&files), Arc::new(build()?)));
+        let current = Mutex::new((stamps(files()), Arc::new(build()?)));
         Ok(Self {
-            files,
+            files: Box::new(files),
             build: Box::new(build),
             current,
         })
@@ -65,13 +69,17 @@ impl<T> Reloading<T> {
 
     /// Files that do not fit together, as in the middle of a rotation, leave the last good value.
     pub fn config(&self) -> Arc<T> {
-        let stamps = modified(&self.files);
         let mut current = self.current.lock();
-        if current.0 != stamps {
-            current.0 = stamps;
+        if current
+            .0
+            .iter()
+            .any(|(file, stamp)| modified(file) != *stamp)
+        {
+            let files = (self.files)();
+            current.0 = stamps(files.clone());
             match (self.build)() {
                 Ok(config) => {
-                    tracing::info!(files = ?self.files, "reloaded certificates");
+                    tracing::info!(?files, "reloaded certificates");
                     current.1 = Arc::new(config);
                 }
                 Err(error) => tracing::warn!(%error, "keeping the previous certificates"),
@@ -81,10 +89,14 @@ impl<T> Reloading<T> {
     }
 }
 
-fn modified(files: &[PathBuf]) -> Vec<Option<SystemTime>> {
+fn modified(file: &Path) -> Option<SystemTime> {
+    file.metadata().and_then(|meta| meta.modified()).ok()
+}
+
+fn stamps(files: Vec<PathBuf>) -> Stamps {
     files
-        .iter()
-        .map(|file| file.metadata().and_then(|meta| meta.modified()).ok())
+        .into_iter()
+        .map(|file| (file.clone(), modified(&file)))
         .collect()
 }
 
@@ -96,18 +108,23 @@ impl ClientTls {
             .flat_map(KeyPair::files)
             .chain([ca.clone()])
             .collect();
-        Self::new(files, move || {
-            let builder = ClientConfig::builder_with_provider(provider())
-                .with_safe_default_protocol_versions()
-                .expect(VERSIONS)
-                .with_root_certificates(roots(&ca)?);
-            let mut config = match &identity {
-                Some(pair) => pair.apply(|chain, key| builder.with_client_auth_cert(chain, key))?,
-                None => builder.with_no_client_auth(),
-            };
-            config.alpn_protocols = vec![b"h2".to_vec()];
-            Ok(config)
-        })
+        Self::new(
+            move || Vec::clone(&files),
+            move || {
+                let builder = ClientConfig::builder_with_provider(provider())
+                    .with_safe_default_protocol_versions()
+                    .expect(VERSIONS)
+                    .with_root_certificates(roots(&ca)?);
+                let mut config = match &identity {
+                    Some(pair) => {
+                        pair.apply(|chain, key| builder.with_client_auth_cert(chain, key))?
+                    }
+                    None => builder.with_no_client_auth(),
+                };
+                config.alpn_protocols = vec![b"h2".to_vec()];
+                Ok(config)
+            },
+        )
     }
 }
 
@@ -120,24 +137,28 @@ impl ServerTls {
             .into_iter()
             .chain(client_ca.clone())
             .collect();
-        Self::new(files, move || {
-            let verifier = match &client_ca {
-                Some(ca) => {
-                    WebPkiClientVerifier::builder_with_provider(roots(ca)?.into(), provider())
-                        .allow_unauthenticated()
-                        .build()
-                        .map_err(|error| fault(ca, error))?
-                }
-                None => WebPkiClientVerifier::no_client_auth(),
-            };
-            let builder = ServerConfig::builder_with_provider(provider())
-                .with_safe_default_protocol_versions()
-                .expect(VERSIONS)
-                .with_client_cert_verifier(verifier);
-            let mut config = identity.apply(|chain, key| builder.with_single_cert(chain, key))?;
-            config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-            Ok(config)
-        })
+        Self::new(
+            move || Vec::clone(&files),
+            move || {
+                let verifier = match &client_ca {
+                    Some(ca) => {
+                        WebPkiClientVerifier::builder_with_provider(roots(ca)?.into(), provider())
+                            .allow_unauthenticated()
+                            .build()
+                            .map_err(|error| fault(ca, error))?
+                    }
+                    None => WebPkiClientVerifier::no_client_auth(),
+                };
+                let builder = ServerConfig::builder_with_provider(provider())
+                    .with_safe_default_protocol_versions()
+                    .expect(VERSIONS)
+                    .with_client_cert_verifier(verifier);
+                let mut config =
+                    identity.apply(|chain, key| builder.with_single_cert(chain, key))?;
+                config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+                Ok(config)
+            },
+        )
     }
 }
 

@@ -38,8 +38,14 @@ pub fn load(path: &Path) -> Result<Reloading<Clients>, tls::Error> {
     // kube builds on the process's default. This fails only if there is one already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let path = path.to_owned();
-    let mut files = named_files(&read(&path).map_err(|cause| tls::fault(&path, cause))?);
-    files.push(path.clone());
+    let own = path.clone();
+    let files = move || {
+        read(&own)
+            .iter()
+            .flat_map(named_files)
+            .chain([own.clone()])
+            .collect()
+    };
     Reloading::new(files, move || {
         read(&path)
             .and_then(Clients::new)

@@ -45,7 +45,7 @@ impl Client {
         };
         let (listed, held) = (contents(list), contents(&exact));
         let differing = listed.symmetric_difference(&held);
-        let keys: BTreeSet<_> = differing.map(|(key, _)| key.to_string()).collect();
+        let keys: BTreeSet<_> = differing.map(|(key, ..)| key.to_string()).collect();
         if keys.is_empty() {
             return Ok(());
         }
@@ -58,7 +58,11 @@ impl Client {
     }
 }
 
-fn contents<T>(list: &List<T>) -> HashSet<(&Key, u128)> {
+/// Each object's key and digest, and whether that key came before.
+fn contents<T>(list: &List<T>) -> HashSet<(&Key, u128, bool)> {
+    let mut seen = HashSet::new();
     let items = list.items.iter();
-    items.map(|item| (item.key(), item.digest)).collect()
+    items
+        .map(|item| (item.key(), item.digest, !seen.insert(item.key())))
+        .collect()
 }

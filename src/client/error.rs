@@ -20,7 +20,9 @@ pub enum ErrorKind {
     Settings,
     /// The server cannot be reached, is busy, or is not ready. Try again.
     Unavailable,
-    /// The server does not know the caller, or does not allow the call.
+    /// The server does not know the caller.
+    Unauthenticated,
+    /// The server does not allow the call.
     Denied,
     /// There is no such object or resource.
     NotFound,
@@ -61,7 +63,8 @@ impl Error {
             return Self::new(ErrorKind::Unavailable, message);
         }
         let kind = match status.code() {
-            Code::Unauthenticated | Code::PermissionDenied => ErrorKind::Denied,
+            Code::Unauthenticated => ErrorKind::Unauthenticated,
+            Code::PermissionDenied => ErrorKind::Denied,
             Code::NotFound => ErrorKind::NotFound,
             Code::InvalidArgument | Code::Unimplemented => ErrorKind::Invalid,
             Code::OutOfRange => ErrorKind::Expired,

@@ -56,8 +56,11 @@ impl<T: DeserializeOwned> Reflector<T> {
             if let Err(error) = self.attempt().await {
                 // Only these say nothing about the revision. After any other, the same watch would
                 // fail in the same place for ever.
-                use ErrorKind::{Denied, Settings, Unavailable};
-                if !matches!(error.kind(), Unavailable | Denied | Settings) {
+                use ErrorKind::{Denied, Settings, Unauthenticated, Unavailable};
+                if !matches!(
+                    error.kind(),
+                    Unavailable | Unauthenticated | Denied | Settings
+                ) {
                     self.resume_from = None;
                 }
                 tracing::warn!(

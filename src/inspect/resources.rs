@@ -6,9 +6,12 @@ use super::Inspector;
 use crate::reads::ReadError;
 
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Resources {
     /// Every served version, a resource's preferred one first.
     pub resources: Vec<Names>,
+    /// Groups with a CRD that cannot be read, whose resources are missing above.
+    pub unreadable_groups: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -40,6 +43,11 @@ impl Inspector {
         });
         Ok(Resources {
             resources: names.collect(),
+            unreadable_groups: inventory
+                .unreadable
+                .iter()
+                .map(|(group, _)| group.clone())
+                .collect(),
         })
     }
 }

@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Inspector;
 use super::history::Reach;
-use crate::access::{Access, Attributes, Caller};
-use crate::api::path::ResourcePath;
+use crate::access::{Access, Caller};
 use crate::api::status::Status;
 use crate::catalog::Served;
 use crate::reads::ReadError;
@@ -106,21 +105,18 @@ impl Inspector {
         let mut stats = self
             .study(move |state| survey::survey(state, &mirror, reads.catalog(), top as usize))
             .await?;
-        let caller = caller.off_the_record();
         for served in stats.named() {
-            let path = ResourcePath {
-                group: served.resource.group.clone(),
-                version: served.resource.version.clone(),
-                plural: served.resource.plural.clone(),
-                ..ResourcePath::default()
-            };
-            if access
-                .permit(&caller, &Attributes::resource("list", &path))
+            let resource = &served.resource;
+            if !access
+                .may_name(caller, &resource.group, &resource.plural)
                 .await
-                .is_err()
             {
-                stats.hide(&served);
+                stats.hide(Some(&served));
             }
+        }
+        // A key of no resource may be what a deleted CRD left behind.
+        if !access.may_name(caller, "*", "*").await {
+            stats.hide(None);
         }
         Ok(stats)
     }
@@ -142,14 +138,17 @@ impl Stats {
         owners
     }
 
-    /// Leaves only sizes and counts of a resource's objects.
-    fn hide(&mut self, served: &Served) {
-        let is_its = |place: &Place| place.owner.as_ref().is_some_and(|o| o.id == served.id);
+    /// Leaves only sizes and counts of a resource's objects, or of the keys of no resource.
+    fn hide(&mut self, served: Option<&Served>) {
+        let is_its = |place: &Place| place.owner.as_ref().map(|o| o.id) == served.map(|s| s.id);
+        let folder = served
+            .map(|served| served.folder.clone())
+            .unwrap_or_default();
         for row in self.most_rewritten.iter_mut() {
             row.writers.retain(|_| !is_its(&row.place));
         }
         for place in self.places().filter(|place| is_its(place)) {
-            place.key = format!("{}(hidden)", served.folder);
+            place.key = format!("{folder}(hidden)");
         }
     }
 }

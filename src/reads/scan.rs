@@ -91,6 +91,6 @@ impl Scan {
         };
         snapshot
             .with_term(covered, Term::UNREADABLE)
-            .try_for_each(|entry| self.scope.target.check_readable(entry))
+            .try_for_each(|entry| self.scope.matches(entry).map(drop))
     }
 }

@@ -86,6 +86,8 @@ pub(super) struct Scope {
     named: Key,
     narrowed: Key,
     pub range: KeyRange,
+    /// `/NAME`, if a selector requires one.
+    ending: Option<String>,
     pub selection: Selection,
 }
 
@@ -126,6 +128,7 @@ impl Scope {
             None => KeyRange::prefix(narrowed.clone()),
         };
         Ok(Arc::new(Self {
+            ending: name.map(|name| format!("/{name}")),
             target,
             named,
             narrowed,
@@ -179,6 +182,14 @@ impl Scope {
     }
 
     pub fn matches(&self, entry: &Entry) -> Result<bool, ReadError> {
+        // RBAC may allow one name only, so an unreadable object of another must not be mentioned.
+        if self
+            .ending
+            .as_ref()
+            .is_some_and(|ending| !entry.key.ends_with(ending.as_bytes()))
+        {
+            return Ok(false);
+        }
         self.target.check_readable(entry)?;
         if self.selection.is_empty() {
             return Ok(true);

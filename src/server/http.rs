@@ -15,7 +15,7 @@ use std::time::Instant;
 
 use http::header::WARNING;
 use http::request::Parts;
-use http::{HeaderValue, Method, Request, StatusCode};
+use http::{HeaderValue, Request, StatusCode};
 use hyper::body::Incoming;
 
 pub use self::probes::probes_only;
@@ -98,7 +98,9 @@ impl Api {
             headers.extend(exchange.warning.map(|value| (WARNING, value)));
         }
         // The query of a proxied request may hold anything, a token too.
-        let whole = uri.path_and_query().filter(|_| exchange.verb != "forward");
+        let whole = uri
+            .path_and_query()
+            .filter(|_| matches!(exchange.verb, "get" | "list" | "watch"));
         let subject = whole.map_or(uri.path(), |whole| whole.as_str());
         observe(
             "http",
@@ -127,12 +129,9 @@ impl Api {
         if let Some(page) = discovery::Page::parse(request.uri.path()) {
             return self.discovery(exchange, page).await;
         }
-        match (request.uri.path().trim_end_matches('/'), &request.method) {
-            ("/watchcache/consistency", &Method::GET) => {
-                Ok(exchange.style.document(&*self.checker.report())?)
-            }
-            ("/watchcache/consistency", _) => Err(Status::unknown_method().into()),
-            (STATS_PATH, _) => Box::pin(self.stats(exchange)).await,
+        match request.uri.path().trim_end_matches('/') {
+            "/watchcache/consistency" => Box::pin(self.consistency(exchange)).await,
+            STATS_PATH => Box::pin(self.stats(exchange)).await,
             _ => Ok(page_not_found()),
         }
     }

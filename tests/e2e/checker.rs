@@ -108,6 +108,20 @@ async fn a_key_that_belongs_to_no_resource_is_checked_too() {
 }
 
 #[tokio::test]
+async fn the_report_names_no_secret_to_a_caller_who_may_not_list_them() {
+    let (etcd, relay, sidecar) = relayed().await;
+    etcd.put("/registry/secrets/a/private", "value-1").await;
+    relay.replace("value-1", "value-2");
+    let sidecar = sidecar.flag("--check-period=300ms").start().await;
+    let failed = eventually_some("a round fails", async || {
+        report(&sidecar).await.get("lastFailure").cloned()
+    })
+    .await;
+    assert_eq!(failed["resources"][0]["resource"], "secrets");
+    assert!(!report(&sidecar).await.to_string().contains("private"));
+}
+
+#[tokio::test]
 async fn the_environment_can_make_a_mismatch_fatal_even_with_the_gate_off() {
     let (_etcd, _relay, sidecar) = corrupted("value-1", "value-2", |sidecar| {
         sidecar

@@ -83,11 +83,11 @@ async fn a_certificate_and_a_unix_socket_both_lead_to_the_server() {
     let known = trusting(pki.ca()).client_certificate(reader.cert, reader.key);
     assert_eq!(count(&known.build().unwrap()).await, Ok(1));
     let nobody = trusting(pki.ca()).build().unwrap();
-    assert_eq!(count(&nobody).await, Err(ErrorKind::Denied));
+    assert_eq!(count(&nobody).await, Err(ErrorKind::Unauthenticated));
     let informer = Informer::<Value>::builder(nobody, configmaps()).start();
     assert_eq!(
         informer.synced().await.unwrap_err().kind(),
-        ErrorKind::Denied
+        ErrorKind::Unauthenticated
     );
     let other = Pki::new();
     let wary = trusting(other.ca()).build().unwrap();

@@ -35,7 +35,7 @@ impl Subject {
             (Some((typed, name)), None) => (typed, Some(name.to_owned())),
             (None, name) => (&*self.resource, name),
         };
-        let resource = find(&resources(client).await?, typed)?.clone();
+        let resource = find(&resources(client).await?.resources, typed)?.clone();
         let namespace = Some(self.namespace).filter(|_| resource.namespaced);
         Ok(Resolved {
             resource,
@@ -53,10 +53,9 @@ impl Resolved {
     }
 }
 
-pub async fn resources(client: &Client) -> anyhow::Result<Vec<Names>> {
+pub async fn resources(client: &Client) -> anyhow::Result<Resources> {
     let request = ResourcesRequest::default();
-    let all: Resources = ask(client, async |stub, r| stub.resources(r).await, request).await?;
-    Ok(all.resources)
+    ask(client, async |stub, r| stub.resources(r).await, request).await
 }
 
 /// `name`, or `name.group`.

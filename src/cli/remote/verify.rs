@@ -14,6 +14,7 @@ use self::compare::{Compared, Fault, Side, compare};
 use super::resolve::resources;
 use super::server::Server;
 use crate::cli::terminal::{BAD, Data, GOOD, NOTE, PLAIN, Table, Terminal, printable, progress};
+use crate::inspect::resources::Resources;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  watchcache verify --kubeconfig ~/.kube/config")]
@@ -49,7 +50,10 @@ struct Left {
 pub async fn run(args: Args, terminal: &mut Terminal) -> anyhow::Result<()> {
     let client = args.server.client()?;
     let apiserver = ApiServer::new(&args.kubeconfig, args.context).await?;
-    let served = resources(&client).await?;
+    let Resources {
+        resources: served,
+        unreadable_groups,
+    } = resources(&client).await?;
     let (listable, skipped) = apiserver.discover().await?;
     let mut report = Report {
         skipped,
@@ -59,7 +63,9 @@ pub async fn run(args: Args, terminal: &mut Terminal) -> anyhow::Result<()> {
     let mut revision = None;
     for resource in bar.wrap_iter(listable.iter()) {
         bar.set_message(printable(&resource.name()).into_owned());
-        let outcome = match served.iter().any(|names| resource.is(names)) {
+        // Asking for a resource whose CRD is unreadable brings out the reason.
+        let is_broken = unreadable_groups.contains(&resource.group);
+        let outcome = match is_broken || served.iter().any(|names| resource.is(names)) {
             true => compare(&apiserver, &client, resource, &mut revision).await,
             false => Err(Fault::Refused(format!(
                 "watchcache does not serve it in {}: it is not in this etcd, is excluded, or needs conversion",

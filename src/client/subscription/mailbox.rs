@@ -65,7 +65,7 @@ impl<T> Mailbox<T> {
 
     /// A waiting change is reminder enough.
     pub fn remind(&mut self, object: &Arc<Object<T>>) {
-        if !self.last.contains_key(object.key()) {
+        if !self.closed && !self.last.contains_key(object.key()) {
             self.post(Some(object), Some(object));
         }
     }

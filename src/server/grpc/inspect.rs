@@ -54,8 +54,9 @@ impl Inspect for Inspection {
         .await
     }
 
-    async fn check(&self, _: Request<CheckRequest>) -> Answer<Document> {
-        document("check", self.inspector.check()).await
+    async fn check(&self, request: Request<CheckRequest>) -> Answer<Document> {
+        let (caller, _) = split(request);
+        document("check", self.inspector.check(&self.access, &caller)).await
     }
 }
 

@@ -63,6 +63,15 @@ async fn names_resolve_managers_are_told_and_verify_names_each_difference() {
         |row: &String| row.starts_with("skipped secrets watchcache: secrets is forbidden");
     assert!(rows(&report).iter().any(is_skipped), "{report}");
 
+    let itself = sidecar.kubectl();
+    let refusal = on(
+        &sidecar,
+        &format!("verify --kubeconfig {}", itself.kubeconfig()),
+    )
+    .await
+    .failure();
+    assert!(refusal.contains("would agree with itself"), "{refusal}");
+
     // More than a page on each side.
     let many = (0..600).map(|n| support::Object::config_map("a", &format!("many-{n}")));
     crate::common::store_all(&etcd, many).await;
@@ -222,7 +231,7 @@ async fn the_clusters_rbac_decides_each_command() {
     let client = client.token_file(file.path()).build().unwrap();
     let query = Query::new("", "configmaps").namespace("default");
     let refusal = client.get::<Value>(&query, "mine").await.unwrap_err();
-    assert_eq!(refusal.kind(), ErrorKind::Denied);
+    assert_eq!(refusal.kind(), ErrorKind::Unauthenticated);
     std::fs::write(&file, "reader\n").unwrap();
     client.get::<Value>(&query, "mine").await.unwrap();
 }

@@ -81,6 +81,7 @@ async fn a_bad_value_fails_the_reads_that_cover_it_and_no_others() {
                 PODS,
                 "/api/v1/configmaps?limit=1",
                 "/api/v1/namespaces/c/configmaps",
+                "/api/v1/configmaps?fieldSelector=metadata.name=good",
                 &good("b").path(),
             ] {
                 sidecar.http().get(path).await.success();

@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::Left;
 use super::compare::{Fault, PAGE};
+use crate::api::builtin;
 use crate::cli::remote::resolve::qualified;
 use crate::inspect::resources::Names;
 
@@ -83,8 +84,12 @@ impl ApiServer {
             let path = base(&group, &version);
             let page: Value = match self.get(&path).await {
                 Ok(page) => page,
-                // An aggregated API may well be down, but the core one may not.
-                Err(fault) if group.is_empty() => return Err(fault.into()),
+                // An aggregated API may well be down, or closed to this user, but no other may.
+                Err(fault) if builtin::is_group(&group) && !matches!(fault, Fault::Refused(_)) => {
+                    return Err(
+                        anyhow::Error::from(fault).context(format!("cannot discover {path}"))
+                    );
+                }
                 Err(fault) => {
                     let (resource, reason) = (path, fault.to_string());
                     left.push(Left { resource, reason });
@@ -133,18 +138,32 @@ impl ApiServer {
         let said = |why: &dyn std::fmt::Display| format!("kube-apiserver: {why}");
         let failed = |why: &dyn std::fmt::Display| Fault::Failed(said(why));
         let request = http::Request::get(path)
-            .body(Vec::new())
+            .body(kube::client::Body::empty())
             .map_err(|e| failed(&e))?;
-        let reply = tokio::time::timeout(PATIENCE, self.0.request_text(request)).await;
-        match reply.map_err(|_| failed(&"no answer"))? {
-            Ok(body) => serde_json::from_str(&body).map_err(|_| failed(&"not the expected JSON")),
-            Err(kube::Error::Api(status)) => Err(match status.code {
-                403 | 404 => Fault::Refused(said(&status.message)),
-                410 => Fault::Expired(said(&status.message)),
-                _ => failed(&status.message),
-            }),
-            Err(error) => Err(failed(&anyhow::Error::from(error).root_cause())),
+        let exchange = async {
+            let (head, body) = self.0.send(request).await?.into_parts();
+            Ok::<_, kube::Error>((head, body.collect_bytes().await?))
+        };
+        let reply = tokio::time::timeout(PATIENCE, exchange)
+            .await
+            .map_err(|_| failed(&"no answer"))?;
+        let (head, body) =
+            reply.map_err(|error| failed(&anyhow::Error::from(error).root_cause()))?;
+        let mut routes = head.headers.get_all("cache-status").into_iter();
+        if routes.any(|route| route.as_bytes().starts_with(b"watchcache")) {
+            let why = "--kubeconfig names a watchcache, which would agree with itself; name kube-apiserver";
+            return Err(Fault::Failed(why.into()));
         }
+        if head.status.is_success() {
+            return serde_json::from_slice(&body).map_err(|_| failed(&"not the expected JSON"));
+        }
+        let status: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let message = said(&status["message"].as_str().unwrap_or(head.status.as_str()));
+        Err(match head.status.as_u16() {
+            403 | 404 => Fault::Refused(message),
+            410 => Fault::Expired(message),
+            _ => Fault::Failed(message),
+        })
     }
 }
 

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::apiserver::{ApiServer, Listable, text};
 use super::fields::{Field, differences};
 use crate::client::{self, At, Client, ErrorKind, Key, ListOptions, Query};
+use crate::codec::DecodeError;
 
 pub const PAGE: u32 = 500;
 
@@ -27,7 +28,9 @@ impl From<client::Error> for Fault {
         let said = format!("watchcache: {error}");
         match error.kind() {
             ErrorKind::Denied | ErrorKind::NotFound => Self::Refused(said),
-            ErrorKind::Unservable if said.contains("encrypted") => Self::Refused(said),
+            ErrorKind::Unservable if said.ends_with(&DecodeError::Encrypted.to_string()) => {
+                Self::Refused(said)
+            }
             ErrorKind::Expired => Self::Expired(said),
             _ => Self::Failed(said),
         }
@@ -110,7 +113,17 @@ async fn attempt(
             }
         }
         if let Some(options) = ours.take() {
-            let page = client.list::<Value>(&query, &options).await?;
+            let page = match client
+                .list::<Value>(&query, &options)
+                .await
+                .map_err(Fault::from)
+            {
+                // One encrypted object must not hide the differences found before it.
+                Err(Fault::Refused(_)) if !pairs.compared.differing.is_empty() => {
+                    return Ok(pairs.compared);
+                }
+                page => page?,
+            };
             for object in page.items {
                 pairs.add(Side::Watchcache, object.into_inner());
             }
