@@ -66,7 +66,7 @@ fuzz:
 
 check-install: protoc
 	@scripts/tools $(CONTROL_PLANE)
-	scripts/check-install
+	scripts/check-install $(ARGS)
 
 # A PROTOC from the environment is used as it is.
 protoc:

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::{CipherSuite, ClientConfig, RootCertStore};
 #[cfg(feature = "server")]
 use rustls::{ServerConfig, server::WebPkiClientVerifier};
 
@@ -25,8 +25,13 @@ pub struct Error {
 
 const VERSIONS: &str = "the default provider supports the default TLS versions";
 
+/// AES-128 comes first, as in Go: encryption is a large part of what a list costs.
 fn provider() -> Arc<CryptoProvider> {
-    Arc::new(aws_lc_rs::default_provider())
+    let mut provider = aws_lc_rs::default_provider();
+    provider
+        .cipher_suites
+        .sort_by_key(|suite| suite.suite() != CipherSuite::TLS13_AES_128_GCM_SHA256);
+    Arc::new(provider)
 }
 
 pub fn fault(path: &Path, cause: impl ToString) -> Error {
@@ -156,6 +161,7 @@ impl ServerTls {
                 let mut config =
                     identity.apply(|chain, key| builder.with_single_cert(chain, key))?;
                 config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+                config.ignore_client_order = true;
                 Ok(config)
             },
         )

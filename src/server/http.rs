@@ -25,7 +25,6 @@ use super::connection::Face;
 use super::{Forwarder, Health, observe};
 use crate::access::{Access, Attributes, Caller};
 use crate::api::path;
-use crate::api::status::Status;
 use crate::checker::Checker;
 use crate::inspect::{Inspector, STATS_PATH};
 use crate::reads::{ReadError, Reads};

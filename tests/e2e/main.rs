@@ -4,7 +4,6 @@
 mod access;
 mod checker;
 mod cli;
-mod client;
 mod clients;
 mod commands;
 mod common;
@@ -15,6 +14,7 @@ mod etcd_port;
 mod faults;
 mod grpc;
 mod harness;
+mod library;
 mod limits;
 mod metrics;
 mod rbac;
