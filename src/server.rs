@@ -2,6 +2,7 @@
 
 pub mod access_log;
 mod connection;
+mod cork;
 pub mod etcd;
 mod forward;
 pub mod grpc;

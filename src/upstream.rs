@@ -163,7 +163,7 @@ impl Upstream {
         F: Future<Output = Result<T, Error>>,
     {
         let count = self.members.len();
-        let share = FAILOVER_BUDGET / count.clamp(1, 3) as u32;
+        let share = FAILOVER_BUDGET / count.clamp(1, 6) as u32;
         let first = self.preferred.load(Ordering::Relaxed);
         let mut failures = Vec::new();
         for index in (first..first + count).map(|i| i % count) {

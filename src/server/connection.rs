@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower::{Service, ServiceExt};
 
+use super::cork::Corked;
 use super::http::refusal;
 use super::listener::{Io, Listener};
 use super::stall::{self, Watched};
@@ -207,7 +208,7 @@ impl<S: Face> Shared<S> {
         });
         let mut connection = pin!(
             self.builder
-                .serve_connection_with_upgrades(TokioIo::new(io), service)
+                .serve_connection_with_upgrades(TokioIo::new(Corked::new(io)), service)
         );
         let unused = async {
             sleep(OPENING_TIMEOUT).await;
