@@ -60,7 +60,7 @@ pub(crate) fn kubeconfig(url: &str, ca: &str, user: Value) -> String {
     json!({
         "apiVersion": "v1",
         "kind": "Config",
-        "clusters": [{"name": "test", "cluster": {"server": url, "certificate-authority": ca}}],
+        "clusters": [{"name": "test", "cluster": {"server": url, "certificate-authority": Some(ca).filter(|ca| !ca.is_empty())}}],
         "users": [{"name": "test", "user": user}],
         "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
         "current-context": "test",
