@@ -95,6 +95,7 @@ async fn unread_lists_hold_little_memory_and_hold_up_no_event() {
     let sidecar = Sidecar::on(etcd.url())
         .flag("--check-period=500ms")
         .flag("--render-cache-size=0")
+        .exact_memory()
         .start()
         .await;
     let mut watch = sidecar

@@ -47,6 +47,13 @@ impl SidecarBuilder {
         self
     }
 
+    /// Makes its resident size follow what it has allocated. Huge pages and the allocator's spare
+    /// ones otherwise add tens of MiB, in steps that depend on timing.
+    pub fn exact_memory(self) -> Self {
+        self.env("MIMALLOC_ALLOW_THP", "0")
+            .env("MIMALLOC_PURGE_DELAY", "0")
+    }
+
     /// Turns on the `etcd` or the `metrics` listener, on a port that survives a restart.
     pub fn listen(mut self, listener: &str) -> Self {
         let port = Port::reserve();

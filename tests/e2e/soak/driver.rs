@@ -66,7 +66,7 @@ impl Soak {
                 Some(_) => sidecar.flag("--feature-gates=DetectCacheInconsistency=false"),
             }
         };
-        let (survivor, mortal) = tokio::join!(replica().start(), replica().start());
+        let (survivor, mortal) = tokio::join!(replica().exact_memory().start(), replica().start());
         let mut oracle = Oracle::default();
         oracle.head = etcd.revision().await;
         Self {
