@@ -112,6 +112,8 @@
 #max-request-size: 64KiB
 # A label or field selector.
 #max-selector-length: 16KiB
+# Levels of objects and arrays in a stored value.
+#max-nesting: 128
 # How long a client may leave a reply unread.
 #stall-timeout: 1m
 # How long a client may take over a list, or over a watch's initial events.

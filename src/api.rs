@@ -7,6 +7,7 @@ pub mod discovery;
 pub mod fields;
 pub mod go;
 pub mod labels;
+pub mod nesting;
 pub mod options;
 pub mod path;
 pub mod resource;

@@ -10,6 +10,7 @@ use criterion::{BatchSize, Criterion, Throughput};
 use crate::api::builtin;
 use crate::api::fields::FieldSelector;
 use crate::api::labels::LabelSelector;
+use crate::api::nesting::Nesting;
 use crate::api::resource::Resource;
 use crate::catalog::{Layout, ObjectIndexer, node_term};
 use crate::codec::{self, Encoder, Format, Object, Pretty};
@@ -44,7 +45,7 @@ fn transcoder(criterion: &mut Criterion, pods: &Arc<Resource>, stored: &[u8], js
     let (mut group, mut out) = (criterion.benchmark_group("transcoder"), Vec::new());
     group.throughput(Throughput::Bytes(stored.len() as u64));
     group.bench_function("check", |b| {
-        b.iter(|| codec::check(Some(pods), black_box(stored)).expect("a pod"))
+        b.iter(|| codec::check(Some(pods), black_box(stored), Nesting::DEFAULT).expect("a pod"))
     });
     for (name, format) in [("to JSON", Format::Json), ("to protobuf", Format::Protobuf)] {
         let encoder = Encoder::new(pods.clone(), format);

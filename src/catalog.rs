@@ -22,6 +22,7 @@ pub use self::cluster::{Mode, Stumbles};
 pub use self::index::{ObjectIndexer, label_term, node_term};
 pub use self::layout::{Layout, Owner};
 use crate::api::custom;
+use crate::api::nesting::Nesting;
 use crate::api::resource::Resource;
 use crate::metrics::ResourceMetrics;
 use crate::mirror::{Entry, Snapshot};
@@ -42,6 +43,7 @@ pub struct Served {
     pub definition: Option<Key>,
     /// Named in `--exclude-resources`: it exists, but the mirror does not hold it.
     pub excluded: bool,
+    pub nesting: Nesting,
     pub metrics: ResourceMetrics,
     pub stumbles: Stumbles,
 }
@@ -54,6 +56,7 @@ impl Served {
             folder: layout.folder(&resource.directory),
             definition,
             excluded: layout.excludes(&resource.directory),
+            nesting: layout.nesting,
             metrics: ResourceMetrics::new(&resource.group, &resource.plural),
             stumbles: Stumbles::default(),
             resource,
@@ -207,7 +210,7 @@ impl Catalog {
                 Some(definition.key.clone()),
             )
         };
-        let versions = match custom::resources(&definition.value) {
+        let versions = match custom::resources(&definition.value, self.layout.nesting) {
             Ok(resources) => Ok(resources.into_iter().map(serve).collect()),
             Err(cause) => Err(Error::Definition {
                 key: definition.key.clone(),

@@ -34,6 +34,7 @@ pub use object::Object;
 pub use pretty::Pretty;
 
 pub use crate::api::accept::Format;
+use crate::api::nesting::Nesting;
 use crate::api::resource::Resource;
 use stored::{Header, Stored};
 
@@ -45,16 +46,20 @@ pub struct Checked {
 }
 
 /// Validates a stored value in full: if this succeeds, so does opening it or rendering it as
-/// `resource`, in any format. `None` stands for a custom resource whose definition is not at hand.
-pub fn check(resource: Option<&Resource>, value: &[u8]) -> Result<Checked, DecodeError> {
+/// `resource`, in any form. `None` stands for a custom resource whose definition is not at hand.
+pub fn check(
+    resource: Option<&Resource>,
+    value: &[u8],
+    nesting: Nesting,
+) -> Result<Checked, DecodeError> {
     let stored = Stored::open(value)?;
     let unknown_fields = match (resource, stored) {
         (Some(resource), _) if resource.custom.is_none() => {
-            let served = convert::to_served(resource, stored)?;
-            validate::message(served.message, &served.bytes)? || served.dropped_fields
+            let served = convert::to_served(resource, stored, nesting)?;
+            validate::message(served.message, &served.bytes, nesting)? || served.dropped_fields
         }
         (None, Stored::Protobuf(envelope)) => {
-            validate::message(envelope.message()?, envelope.body)?
+            validate::message(envelope.message()?, envelope.body, nesting)?
         }
         (_, _) => {
             let text = stored.json()?;
@@ -62,7 +67,7 @@ pub fn check(resource: Option<&Resource>, value: &[u8]) -> Result<Checked, Decod
             if let Some(resource) = resource {
                 custom::stored_version(resource, &header.api_version, &header.kind)?;
             }
-            tree::check(text)?;
+            tree::check(text, nesting)?;
             false
         }
     };
@@ -84,4 +89,9 @@ pub fn decode(value: &[u8]) -> Result<Vec<u8>, DecodeError> {
         }
     }
     Ok(out)
+}
+
+/// The tree of any JSON that this module writes, some of which serde_json alone would refuse.
+pub fn parse(json: &[u8]) -> Result<serde_json::Value, DecodeError> {
+    Ok(tree::parse(json)?)
 }

@@ -7,13 +7,19 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::api::accept::{Form, Include, MetaVersion, View};
+use crate::api::nesting::Nesting;
 use crate::api::resource::Resource;
 use crate::api::{builtin, custom};
-use crate::codec::{self, Encoder, Format, Object};
+use crate::codec::{self, Encoder, Format, Object, yaml};
 
 const REVISION: i64 = 42;
-const WIDGET: &[u8] =
-    br#"{"apiVersion":"example.com/v1","kind":"Widget","metadata":{"name":"a"},"spec":"#;
+const NESTING: Nesting = Nesting::DEFAULT;
+/// The beginnings of objects that an input completes as a spec, as metadata and as embedded JSON.
+const OPENINGS: [&[u8]; 3] = [
+    br#"{"apiVersion":"example.com/v1","kind":"Widget","metadata":{"name":"a"},"spec":"#,
+    br#"{"apiVersion":"example.com/v1","kind":"Widget","metadata":"#,
+    br#"{"apiVersion":"apps/v1","kind":"ControllerRevision","metadata":{},"data":"#,
+];
 
 static RESOURCES: LazyLock<Vec<Arc<Resource>>> = LazyLock::new(|| {
     let minor = builtin::NEWEST_MINOR;
@@ -28,14 +34,16 @@ static RESOURCES: LazyLock<Vec<Arc<Resource>>> = LazyLock::new(|| {
 pub fn holds(input: &[u8]) {
     value(input);
     if input.starts_with(b"{") {
-        _ = custom::resources(input);
-        value(&[WIDGET, input, b"}"].concat());
+        _ = custom::resources(input, NESTING);
+        for opening in OPENINGS {
+            value(&[opening, input, b"}"].concat());
+        }
     }
 }
 
 fn value(value: &[u8]) {
     let decoded = codec::decode(value);
-    if codec::check(None, value).is_ok() {
+    if codec::check(None, value, NESTING).is_ok() {
         Object::open(None, value).expect("a checked value opens");
         is_json(&decoded.expect("a checked value decodes"));
     }
@@ -55,23 +63,26 @@ fn served_as(resource: &Arc<Resource>, value: &[u8]) {
     for field in &resource.fields {
         _ = object.as_ref().map(|object| object.field(field));
     }
-    if codec::check(Some(resource), value).is_err() {
+    if codec::check(Some(resource), value, NESTING).is_err() {
         return;
     }
     let json = json.expect("a checked value renders as JSON");
     let protobuf = protobuf.expect("a checked value renders as protobuf");
     is_json(&json);
-    for view in [
-        View::Metadata(MetaVersion::V1),
-        View::Table(MetaVersion::V1, Include::Metadata),
+    yaml::document(&json, &mut Vec::new()).expect("a checked value renders as YAML");
+    for (view, managed_fields) in [
+        (View::Objects, false),
+        (View::Metadata(MetaVersion::V1), true),
+        (View::Table(MetaVersion::V1, Include::Metadata), true),
     ] {
         let form = Form {
             view,
-            ..Format::Json.into()
+            managed_fields,
+            format: Format::Json,
         };
         is_json(&render(resource, form, value).expect("a checked value renders in every view"));
     }
-    if resource.custom.is_none() && codec::check(Some(resource), &protobuf).is_ok() {
+    if resource.custom.is_none() && codec::check(Some(resource), &protobuf, NESTING).is_ok() {
         let again = render(resource, Format::Json, &protobuf).unwrap();
         assert_eq!(
             String::from_utf8_lossy(&again),
@@ -79,10 +90,8 @@ fn served_as(resource: &Arc<Resource>, value: &[u8]) {
         );
     }
     let object = object.expect("a checked value opens");
-    // Go passes on some raw JSON that serde builds no tree of, such as a lone surrogate.
-    if let Ok(served) = serde_json::from_slice::<Value>(&json) {
-        agrees(&object, &served["metadata"]);
-    }
+    let served = codec::parse(&json).expect("what was served parses");
+    agrees(&object, &served["metadata"]);
 }
 
 fn agrees(object: &Object<'_>, metadata: &Value) {
@@ -149,7 +158,7 @@ fn widgets() -> Vec<Resource> {
         }]},
         "status": {"conditions": [{"type": "Established", "status": "True"}], "acceptedNames": names},
     });
-    let resources = custom::resources(crd.to_string().as_bytes()).unwrap();
+    let resources = custom::resources(crd.to_string().as_bytes(), NESTING).unwrap();
     assert_eq!(resources.len(), 1);
     resources
 }

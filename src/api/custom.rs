@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use self::definition::{Definition, Version};
+use super::nesting::{Nesting, TooDeep};
 use super::path::validate_segment;
 use super::resource::{Resource, SelectableField};
 use super::status::Status;
@@ -47,6 +48,8 @@ pub struct PrinterColumn {
 pub enum CrdError {
     #[error("not the JSON of a CustomResourceDefinition: {0}")]
     Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    TooDeep(#[from] TooDeep),
     #[error("{0:?} is not a known apiVersion of CustomResourceDefinition")]
     ApiVersion(String),
     #[error("the CustomResourceDefinition names no folder in etcd: {0}")]
@@ -55,8 +58,8 @@ pub enum CrdError {
 
 /// The served versions of a CRD as etcd stores it, the preferred one first. There are none until
 /// kube-apiserver has accepted its names.
-pub fn resources(stored_crd: &[u8]) -> Result<Vec<Resource>, CrdError> {
-    let crd = Definition::parse(stored_crd)?;
+pub fn resources(stored_crd: &[u8], nesting: Nesting) -> Result<Vec<Resource>, CrdError> {
+    let crd = Definition::parse(stored_crd, nesting)?;
     validate_segment("Group", &crd.spec.group)?;
     validate_segment("Plural", &crd.spec.names.plural)?;
     if !crd.is_served() {

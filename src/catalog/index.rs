@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::layout::API_SERVICES;
 use super::{Layout, Mode, Owner};
+use crate::api::nesting::Nesting;
 use crate::api::resource::{Resource, SelectableField};
 use crate::codec::{self, DecodeError, Object};
 use crate::mirror::{Indexer, Term};
@@ -44,7 +45,7 @@ impl Indexer for ObjectIndexer {
         // A key that is not text could not be named in a continue token.
         let terms = str::from_utf8(&kv.key)
             .ok()
-            .and_then(|_| object_terms(resource, &kv.value).ok());
+            .and_then(|_| object_terms(resource, &kv.value, self.0.nesting).ok());
         let mut terms = terms.unwrap_or_else(|| vec![Term::UNREADABLE]);
         // Where kube-apiserver can serve the whole object, serving a part of it is no answer.
         if self.0.mode != Mode::Alone && terms.contains(&Term::PARTLY_READABLE) {
@@ -54,9 +55,13 @@ impl Indexer for ObjectIndexer {
     }
 }
 
-fn object_terms(resource: Option<&Resource>, value: &[u8]) -> Result<Vec<Term>, DecodeError> {
+fn object_terms(
+    resource: Option<&Resource>,
+    value: &[u8],
+    nesting: Nesting,
+) -> Result<Vec<Term>, DecodeError> {
     let mut terms = Vec::new();
-    if codec::check(resource, value)?.unknown_fields {
+    if codec::check(resource, value, nesting)?.unknown_fields {
         terms.push(Term::PARTLY_READABLE);
     }
     let object = Object::open(resource, value)?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use fnv::FnvHashMap;
 
 use super::Mode;
+use crate::api::nesting::Nesting;
 use crate::api::resource::Resource;
 use crate::upstream::{Key, KeyRange};
 
@@ -13,6 +14,7 @@ pub(super) const API_SERVICES: &str = "apiregistration.k8s.io/apiservices";
 
 pub struct Layout {
     pub mode: Mode,
+    pub nesting: Nesting,
     /// With a final slash, unless it is empty.
     prefix: Key,
     resources: Vec<Arc<Resource>>,
@@ -55,6 +57,7 @@ impl Layout {
         };
         Ok(Self {
             mode: Mode::Alone,
+            nesting: Nesting::DEFAULT,
             prefix,
             resources: resources.into_iter().map(Arc::new).collect(),
             primary,

@@ -20,6 +20,7 @@ use self::parts::Parts;
 use self::plan::Plan;
 use self::values::Gate;
 use super::logging;
+use crate::api::nesting::Nesting;
 use crate::server::{
     self, Address, Forwarder, Lifecycle, Limits, Listener, access_log, etcd, grpc, http,
 };
@@ -34,7 +35,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }
-    let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(Nesting::STACK)
+        .build()
+        .context("cannot start the runtime")?;
     let outcome = runtime.block_on(serve(args));
     runtime.shutdown_background();
     outcome

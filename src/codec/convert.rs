@@ -13,6 +13,7 @@ use super::schema::{self, Message, split_api_version};
 use super::splice::{Path, Splice};
 use super::stored::{Header, Stored, find_kind};
 use super::to_protobuf;
+use crate::api::nesting::Nesting;
 use crate::api::resource::Resource;
 
 /// `status.phase` of a PersistentVolumeClaim, which is stored empty until a controller sets it.
@@ -77,7 +78,11 @@ pub fn plan(
 }
 
 /// Borrows the stored bytes if they need no change, which is the rule.
-pub fn to_served<'a>(resource: &Resource, stored: Stored<'a>) -> Result<Served<'a>, DecodeError> {
+pub fn to_served<'a>(
+    resource: &Resource,
+    stored: Stored<'a>,
+    nesting: Nesting,
+) -> Result<Served<'a>, DecodeError> {
     let source = match stored {
         Stored::Protobuf(envelope) => envelope.message()?,
         Stored::Json(text) => {
@@ -89,7 +94,7 @@ pub fn to_served<'a>(resource: &Resource, stored: Stored<'a>) -> Result<Served<'
     let mut dropped_fields = false;
     let mut encode = |message, text: &[u8]| {
         let mut bytes = Vec::with_capacity(text.len());
-        dropped_fields = to_protobuf::message(message, text, &mut bytes)?;
+        dropped_fields = to_protobuf::message(message, text, nesting, &mut bytes)?;
         Ok::<_, DecodeError>(Cow::Owned(bytes))
     };
     let mut bytes = match (stored, conversion) {

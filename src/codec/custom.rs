@@ -5,8 +5,8 @@ use serde_json::{Map, Value};
 
 use super::convert::{needs_conversion, wrong_kind};
 use super::error::DecodeError;
-use super::schema::{self, split_api_version};
-use super::tree;
+use super::schema::{self, Field, Message, Shape, Type, split_api_version};
+use super::{time, tree};
 use crate::api::custom::CustomSchema;
 use crate::api::resource::Resource;
 
@@ -153,7 +153,7 @@ fn default(value: &mut Value, schema: Schema<'_>) {
     }
 }
 
-/// Keeps what survives a trip through Go's ObjectMeta: known fields that are not empty.
+/// Keeps what survives a trip through Go's ObjectMeta: known fields of the right type, if not empty.
 fn coerce_metadata(metadata: &mut Value) {
     let Value::Object(members) = metadata else {
         *metadata = Map::new().into();
@@ -161,7 +161,8 @@ fn coerce_metadata(metadata: &mut Value) {
     };
     let known = schema::meta("ObjectMeta");
     members.retain(|key, member| {
-        known.named(key).is_some_and(|field| match member {
+        let field = known.named(key).filter(|field| fits(field, member));
+        field.is_some_and(|field| match member {
             Value::Null => false,
             Value::String(text) => !text.is_empty(),
             Value::Array(items) => !items.is_empty(),
@@ -169,4 +170,28 @@ fn coerce_metadata(metadata: &mut Value) {
             _ => !(field.omit_empty && *member == 0),
         })
     });
+}
+
+/// Whether Go would decode `value` into this field of ObjectMeta, or of a message within it.
+fn fits(field: &Field, value: &Value) -> bool {
+    let is_of_type = |value: &Value| match (field.ty, value) {
+        (_, Value::Null) | (Type::Json, _) => true,
+        (Type::String, Value::String(_)) | (Type::Bool, Value::Bool(_)) => true,
+        (Type::Int64, _) => value.is_i64(),
+        (Type::Time, Value::String(text)) => time::is_valid(text),
+        (Type::Message(id), Value::Object(members)) => all_fit(id.get(), members),
+        _ => false,
+    };
+    match (field.shape, value) {
+        (Shape::Repeated, Value::Array(items)) => items.iter().all(is_of_type),
+        (Shape::Map, Value::Object(entries)) => entries.values().all(is_of_type),
+        (Shape::Repeated | Shape::Map, _) => value.is_null(),
+        (Shape::Value | Shape::Pointer, _) => is_of_type(value),
+    }
+}
+
+fn all_fit(message: &Message, members: &Map<String, Value>) -> bool {
+    members
+        .iter()
+        .all(|(key, member)| message.named(key).is_none_or(|field| fits(field, member)))
 }

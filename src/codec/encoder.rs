@@ -16,6 +16,7 @@ use super::table::{self, Rank, Table};
 use super::whole::{PARTIAL, Whole};
 use super::{convert, custom, json, schema, to_json, to_protobuf, wire};
 use crate::api::accept::{Form, Format, View};
+use crate::api::nesting::Nesting;
 use crate::api::resource::Resource;
 
 /// The metadata of a list.
@@ -110,7 +111,7 @@ impl Encoder {
             object["metadata"]["resourceVersion"] = resource_version.into();
             return Ok(self.view(Whole::Custom(object), out)?);
         }
-        let served = convert::to_served(&self.resource, stored)?;
+        let served = convert::to_served(&self.resource, stored, Nesting::MOST)?;
         let spliced = Splice::new(&served.bytes, RESOURCE_VERSION, resource_version)?;
         if !self.is_plain() {
             return Ok(self.view(Whole::Builtin(served.message, spliced.to_vec()), out)?);
@@ -153,7 +154,7 @@ impl Encoder {
                 Format::Protobuf => wire::bytes_len(frame::ITEMS, item.len()),
             });
         }
-        let served = convert::to_served(&self.resource, Stored::open(value)?)?;
+        let served = convert::to_served(&self.resource, Stored::open(value)?, Nesting::MOST)?;
         let mut digits = itoa::Buffer::new();
         let spliced = Splice::new(
             &served.bytes,
@@ -234,7 +235,7 @@ fn status_item(format: Format, status: &[u8]) -> (Frame, Vec<u8>) {
         }
         return (Frame::custom("v1", "Status"), item);
     }
-    if to_protobuf::message(schema::meta("Status"), status, &mut item).is_err() {
+    if to_protobuf::message(schema::meta("Status"), status, Nesting::MOST, &mut item).is_err() {
         // The client still learns of a failure, with the text as its message.
         item.clear();
         wire::put_bytes(2, b"Failure", &mut item);

@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use crate::api::nesting::TooDeep;
+
 /// Why a stored value cannot be served. Text taken from the value is escaped in the messages.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum DecodeError {
@@ -24,6 +26,9 @@ pub enum DecodeError {
     #[error("the value is malformed: {0}")]
     Malformed(String),
 }
+
+/// How many field names a message gives.
+const LONGEST_PATH: usize = 16;
 
 /// A flaw in a value's bytes, and where it is. Boxed, so that a `Result` of the hot paths fits in
 /// registers.
@@ -60,10 +65,19 @@ impl From<serde_json::Error> for Fault {
     }
 }
 
+impl From<TooDeep> for Fault {
+    fn from(error: TooDeep) -> Self {
+        Self::new(error)
+    }
+}
+
 impl From<Fault> for DecodeError {
     fn from(fault: Fault) -> Self {
         let Flaw { cause, mut path } = *fault.0;
         path.reverse();
+        if path.len() > LONGEST_PATH {
+            path.splice(LONGEST_PATH.., ["…"]);
+        }
         Self::Malformed(match path.is_empty() {
             true => cause,
             false => format!("{}: {cause}", path.join(".")),

@@ -4,7 +4,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::error::Fault;
-use super::wire;
+use crate::api::nesting::Nesting;
 
 /// How many bytes are looked at in one step.
 const BLOCK: usize = 16;
@@ -184,36 +184,26 @@ pub fn write_value(value: &Value, out: &mut Vec<u8>) {
 }
 
 /// Checks that [`write_raw`] accepts `text`.
-pub fn check_raw(text: &[u8]) -> Result<(), Fault> {
-    if !is_field_set(text) {
-        check_any(text)?;
+pub fn check_raw(text: &[u8], nesting: Nesting) -> Result<(), Fault> {
+    if !is_field_set(text, nesting) {
+        check_any(text, nesting)?;
     }
     Ok(())
 }
 
 /// serde_json skips text of any depth, but indenting it would take quadratic room.
-fn check_any(text: &[u8]) -> Result<(), Fault> {
+fn check_any(text: &[u8], nesting: Nesting) -> Result<(), Fault> {
     serde_json::from_slice::<IgnoredAny>(text)?;
-    let (mut bytes, mut in_string, mut depth) = (text.iter(), false, 0);
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'"' => in_string = !in_string,
-            b'\\' => _ = bytes.next(),
-            b'{' | b'[' if !in_string => depth = wire::descend(depth)?,
-            b'}' | b']' if !in_string => depth -= 1,
-            _ => {}
-        }
-    }
-    Ok(())
+    Ok(nesting.check_json(text)?)
 }
 
 /// Appends JSON text as Go embeds it: validated, without white space, and safe inside HTML.
 pub fn write_raw(text: &[u8], out: &mut Vec<u8>) -> Result<(), Fault> {
-    if is_field_set(text) {
+    if is_field_set(text, Nesting::MOST) {
         out.extend_from_slice(text);
         return Ok(());
     }
-    check_any(text)?;
+    check_any(text, Nesting::MOST)?;
     let (mut rest, mut in_string) = (text, false);
     while let [byte, ..] = *rest {
         let len = match byte {
@@ -233,12 +223,12 @@ pub fn write_raw(text: &[u8], out: &mut Vec<u8>) -> Result<(), Fault> {
 
 /// Whether `text` is compact JSON made of objects alone, with nothing to escape. managedFields,
 /// which are a third of a typical object, have that form.
-fn is_field_set(mut text: &[u8]) -> bool {
+fn is_field_set(mut text: &[u8], nesting: Nesting) -> bool {
     let mut depth = 0_usize;
     loop {
         // Here an object starts.
         text = match text {
-            [b'{', b'"', key @ ..] if depth + 1 < wire::MAX_DEPTH => {
+            [b'{', b'"', key @ ..] if depth + 1 < nesting.left() => {
                 depth += 1;
                 key
             }

@@ -10,6 +10,10 @@ use std::sync::Arc;
 
 use super::*;
 
+fn check(resource: Option<&Resource>, value: &[u8]) -> Result<Checked, DecodeError> {
+    super::check(resource, value, Nesting::DEFAULT)
+}
+
 fn resource(api_version: &str, kind: &str) -> Resource {
     let (group, version) = schema::split_api_version(api_version);
     Resource {
@@ -61,8 +65,9 @@ fn envelope(api_version: &str, kind: &str, body: &[u8]) -> Vec<u8> {
 /// What kube-apiserver would store for this JSON.
 fn store(api_version: &str, kind: &str, json: &str) -> Vec<u8> {
     let message = schema::find(api_version, kind).unwrap();
-    let body =
-        written(|out| assert!(!to_protobuf::message(message, json.as_bytes(), out).unwrap()));
+    let body = written(|out| {
+        assert!(!to_protobuf::message(message, json.as_bytes(), Nesting::DEFAULT, out).unwrap())
+    });
     envelope(api_version, kind, &body)
 }
 

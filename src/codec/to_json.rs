@@ -11,10 +11,11 @@ use super::error::Fault;
 use super::schema::{Field, Form, MAX_FIELDS, Message, Shape, Type};
 use super::wire::{self, DELIMITED, Reader};
 use super::{json, time, validate};
+use crate::api::nesting::Nesting;
 
 /// Appends an object as kube-apiserver serves it in a list: without kind and apiVersion.
 pub fn served(message: &Message, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Fault> {
-    Writer::new(true, out).object(message, b"{", bytes, 0)
+    Writer::new(true, out).object(message, b"{", bytes, Nesting::MOST)
 }
 
 /// Appends an object as it is stored, beginning with `opening`.
@@ -24,7 +25,7 @@ pub fn stored(
     bytes: &[u8],
     out: &mut Vec<u8>,
 ) -> Result<(), Fault> {
-    Writer::new(false, out).object(message, opening, bytes, 0)
+    Writer::new(false, out).object(message, opening, bytes, Nesting::MOST)
 }
 
 /// `{"kind":"Pod","apiVersion":"v1",`
@@ -73,7 +74,7 @@ impl<'a, 'o> Writer<'a, 'o> {
         message: &Message,
         opening: &[u8],
         bytes: &'a [u8],
-        depth: usize,
+        depth: Nesting,
     ) -> Result<(), Fault> {
         self.out.extend_from_slice(opening);
         self.members(message, bytes, depth)?;
@@ -122,11 +123,11 @@ impl<'a, 'o> Writer<'a, 'o> {
     }
 
     /// Writes each field of a message, followed by a comma.
-    fn members(&mut self, message: &Message, bytes: &'a [u8], depth: usize) -> Result<(), Fault> {
+    fn members(&mut self, message: &Message, bytes: &'a [u8], depth: Nesting) -> Result<(), Fault> {
         let depth = if bytes.is_empty() {
             depth
         } else {
-            wire::descend(depth)?
+            depth.descend()?
         };
         let skim = self.skim(message, bytes)?;
         let mut pending = skim.present | message.always;
@@ -160,7 +161,7 @@ impl<'a, 'o> Writer<'a, 'o> {
         index: usize,
         skim: &Skim,
         bytes: &'a [u8],
-        depth: usize,
+        depth: Nesting,
     ) -> Result<(), Fault> {
         let bit = 1 << index;
         let slot = if skim.present & bit != 0 {
@@ -180,20 +181,20 @@ impl<'a, 'o> Writer<'a, 'o> {
     }
 
     #[cold]
-    fn merged(&mut self, field: &Field, bytes: &[u8], depth: usize) -> Result<(), Fault> {
+    fn merged(&mut self, field: &Field, bytes: &[u8], depth: Nesting) -> Result<(), Fault> {
         let whole = wire::merged(bytes, field.number)?;
         Writer::new(self.served, self.out).single(field, &whole, depth)
     }
 
     #[inline(always)]
-    fn single(&mut self, field: &Field, payload: &'a [u8], depth: usize) -> Result<(), Fault> {
+    fn single(&mut self, field: &Field, payload: &'a [u8], depth: Nesting) -> Result<(), Fault> {
         match field.ty {
             Type::Message(id) if field.inline => self.members(id.get(), payload, depth),
             ty => self.value(ty, payload, depth),
         }
     }
 
-    fn array(&mut self, field: &Field, records: &'a [u8], depth: usize) -> Result<(), Fault> {
+    fn array(&mut self, field: &Field, records: &'a [u8], depth: Nesting) -> Result<(), Fault> {
         self.out.push(b'[');
         let mut reader = Reader::new(records);
         while let Some(record) = reader.read()? {
@@ -209,7 +210,7 @@ impl<'a, 'o> Writer<'a, 'o> {
         Ok(())
     }
 
-    fn map(&mut self, field: &Field, records: &'a [u8], depth: usize) -> Result<(), Fault> {
+    fn map(&mut self, field: &Field, records: &'a [u8], depth: Nesting) -> Result<(), Fault> {
         self.out.push(b'{');
         wire::for_each_entry(records, field.number, |key, value| {
             json::write_string(key, self.out);
@@ -223,7 +224,7 @@ impl<'a, 'o> Writer<'a, 'o> {
     }
 
     #[inline(always)]
-    fn value(&mut self, ty: Type, payload: &'a [u8], depth: usize) -> Result<(), Fault> {
+    fn value(&mut self, ty: Type, payload: &'a [u8], depth: Nesting) -> Result<(), Fault> {
         match ty {
             Type::String => {
                 json::write_string(payload, self.out);
@@ -234,7 +235,7 @@ impl<'a, 'o> Writer<'a, 'o> {
         }
     }
 
-    fn message(&mut self, message: &Message, bytes: &'a [u8], depth: usize) -> Result<(), Fault> {
+    fn message(&mut self, message: &Message, bytes: &'a [u8], depth: Nesting) -> Result<(), Fault> {
         match message.form {
             Form::Kind if self.served && message.name == "PersistentVolumeClaim" => {
                 self.object(message, CLAIM_OPENING, bytes, depth)
@@ -246,11 +247,11 @@ impl<'a, 'o> Writer<'a, 'o> {
     }
 
     #[inline(never)]
-    fn union(&mut self, message: &Message, bytes: &'a [u8], depth: usize) -> Result<(), Fault> {
+    fn union(&mut self, message: &Message, bytes: &'a [u8], depth: Nesting) -> Result<(), Fault> {
         let depth = if bytes.is_empty() {
             depth
         } else {
-            wire::descend(depth)?
+            depth.descend()?
         };
         let skim = self.skim(message, bytes)?;
         let index = (skim.present.trailing_zeros() as usize).min(message.fields.len() - 1);

@@ -13,16 +13,22 @@ use serde_json::value::RawValue;
 use super::error::Fault;
 use super::schema::{Field, Form, Message, Shape, Type};
 use super::{time, wire};
+use crate::api::nesting::Nesting;
 
 /// A JSON object, one level deep.
 pub type Members<'a> = BTreeMap<String, &'a RawValue>;
 
 /// Appends the message. Returns whether the JSON has fields that the schema lacks.
-pub fn message(message: &Message, text: &[u8], out: &mut Vec<u8>) -> Result<bool, Fault> {
+pub fn message(
+    message: &Message,
+    text: &[u8],
+    nesting: Nesting,
+    out: &mut Vec<u8>,
+) -> Result<bool, Fault> {
     let mut walk = Walk {
         unknown_fields: false,
     };
-    walk.object(message, serde_json::from_slice(text)?, 0, out)?;
+    walk.object(message, serde_json::from_slice(text)?, nesting, out)?;
     Ok(walk.unknown_fields)
 }
 
@@ -47,10 +53,10 @@ impl Walk {
         &mut self,
         message: &Message,
         mut members: Members<'_>,
-        depth: usize,
+        depth: Nesting,
         out: &mut Vec<u8>,
     ) -> Result<(), Fault> {
-        self.fields(message, &mut members, wire::descend(depth)?, out)?;
+        self.fields(message, &mut members, depth.descend()?, out)?;
         self.unknown_fields |= members
             .keys()
             .any(|key| key != "kind" && key != "apiVersion");
@@ -62,7 +68,7 @@ impl Walk {
         &mut self,
         message: &Message,
         members: &mut Members<'_>,
-        depth: usize,
+        depth: Nesting,
         out: &mut Vec<u8>,
     ) -> Result<(), Fault> {
         for field in message.in_wire_order() {
@@ -83,7 +89,7 @@ impl Walk {
         &mut self,
         field: &Field,
         json: Option<&RawValue>,
-        depth: usize,
+        depth: Nesting,
         out: &mut Vec<u8>,
     ) -> Result<(), Fault> {
         let Field { number, ty, .. } = *field;
@@ -112,7 +118,7 @@ impl Walk {
         number: u32,
         ty: Type,
         json: Option<&RawValue>,
-        depth: usize,
+        depth: Nesting,
         out: &mut Vec<u8>,
     ) -> Result<(), Fault> {
         match ty {
@@ -139,7 +145,7 @@ impl Walk {
         &mut self,
         ty: Type,
         json: Option<&RawValue>,
-        depth: usize,
+        depth: Nesting,
         out: &mut Vec<u8>,
     ) -> Result<(), Fault> {
         let text = json.map(RawValue::get);
@@ -178,7 +184,7 @@ impl Walk {
         &mut self,
         message: &Message,
         json: Option<&RawValue>,
-        depth: usize,
+        depth: Nesting,
         out: &mut Vec<u8>,
     ) -> Result<(), Fault> {
         let first = json.and_then(|json| json.get().bytes().next());

@@ -7,13 +7,14 @@ use super::error::Fault;
 use super::schema::{Field, Message, Shape, Type};
 use super::wire::{self, DELIMITED, Reader, Record, VARINT};
 use super::{json, time};
+use crate::api::nesting::Nesting;
 
 /// Returns whether the message has fields that the schema lacks.
-pub fn message(message: &Message, bytes: &[u8]) -> Result<bool, Fault> {
+pub fn message(message: &Message, bytes: &[u8], nesting: Nesting) -> Result<bool, Fault> {
     let mut walk = Walk {
         unknown_fields: false,
     };
-    walk.message(message, bytes, 0)?;
+    walk.message(message, bytes, nesting)?;
     Ok(walk.unknown_fields)
 }
 
@@ -22,11 +23,11 @@ struct Walk {
 }
 
 impl Walk {
-    fn message(&mut self, message: &Message, bytes: &[u8], depth: usize) -> Result<(), Fault> {
+    fn message(&mut self, message: &Message, bytes: &[u8], depth: Nesting) -> Result<(), Fault> {
         if bytes.is_empty() {
             return Ok(());
         }
-        let depth = wire::descend(depth)?;
+        let depth = depth.descend()?;
         let mut reader = Reader::new(bytes);
         while let Some(record) = reader.read()? {
             match message.numbered(record.number) {
@@ -41,7 +42,7 @@ impl Walk {
     }
 
     #[inline(always)]
-    fn record(&mut self, field: &Field, record: Record<'_>, depth: usize) -> Result<(), Fault> {
+    fn record(&mut self, field: &Field, record: Record<'_>, depth: Nesting) -> Result<(), Fault> {
         match field.shape {
             Shape::Value | Shape::Pointer => {
                 self.value(field.ty, record.of_type(field.wire_type)?, depth)
@@ -54,7 +55,7 @@ impl Walk {
     }
 
     #[inline(always)]
-    fn value(&mut self, ty: Type, payload: &[u8], depth: usize) -> Result<(), Fault> {
+    fn value(&mut self, ty: Type, payload: &[u8], depth: Nesting) -> Result<(), Fault> {
         match ty {
             Type::String | Type::Bytes | Type::Bool | Type::Int32 | Type::Int64 => Ok(()),
             Type::Message(id) => self.message(id.get(), payload, depth),
@@ -64,7 +65,7 @@ impl Walk {
             Type::IntOrString => int_or_string(payload).map(drop),
             Type::Json => match wire::leading(payload, [DELIMITED])? {
                 [[]] => Ok(()),
-                [text] => json::check_raw(text),
+                [text] => json::check_raw(text, depth.afresh()),
             },
         }
     }

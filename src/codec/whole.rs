@@ -7,6 +7,7 @@ use super::schema::{self, Message};
 use super::wire::{self, Reader, Record};
 use super::{json, to_json, to_protobuf, tree, zero};
 use crate::api::accept::{Format, MetaVersion};
+use crate::api::nesting::Nesting;
 use crate::api::resource::Resource;
 
 const METADATA: u32 = 1;
@@ -118,14 +119,14 @@ impl Whole {
         self.drop_managed_fields()?;
         let mut text = Vec::new();
         self.write(Format::Json, &mut text)?;
-        tree::parse(String::from_utf8_lossy(&text).as_bytes())
+        tree::parse(&text)
     }
 }
 
 fn encode(message: &Message, object: &Value) -> Result<Vec<u8>, Fault> {
     let (mut text, mut bytes) = (Vec::new(), Vec::new());
     json::write_value(object, &mut text);
-    to_protobuf::message(message, &text, &mut bytes)?;
+    to_protobuf::message(message, &text, Nesting::MOST, &mut bytes)?;
     Ok(bytes)
 }
 

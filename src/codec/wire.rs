@@ -7,21 +7,6 @@ use std::collections::BTreeMap;
 
 use super::error::Fault;
 
-/// How deep messages may nest. It bounds the stack of every recursive walk.
-pub const MAX_DEPTH: usize = 128;
-
-/// The depth of a message's children.
-#[inline]
-pub fn descend(depth: usize) -> Result<usize, Fault> {
-    if depth < MAX_DEPTH {
-        Ok(depth + 1)
-    } else {
-        Err(Fault::new(format_args!(
-            "nested more than {MAX_DEPTH} levels deep"
-        )))
-    }
-}
-
 pub const VARINT: u8 = 0;
 pub const FIXED64: u8 = 1;
 pub const DELIMITED: u8 = 2;

@@ -10,7 +10,7 @@ use super::{Inspector, wall_time, writers};
 use crate::access::{Access, Attributes, Caller};
 use crate::api::path::ResourcePath;
 use crate::api::status::Status;
-use crate::codec::{Encoder, Format, yaml};
+use crate::codec::{self, Encoder, Format, yaml};
 use crate::mirror::{Change, Entry, State};
 use crate::reads::{EventKind, ReadError};
 use crate::upstream::Key;
@@ -152,7 +152,7 @@ fn compare(change: &Change, encoder: &Encoder) -> Result<(Option<String>, String
         let (mut item, mut json) = (Vec::new(), Vec::new());
         encoder.item(&entry.value, entry.mod_revision.0, &mut item)?;
         encoder.object(&item, entry.mod_revision.0, &mut json);
-        Ok(serde_json::from_slice(&json)?)
+        Ok(codec::parse(&json)?)
     };
     let old = change.previous.as_deref().map(read).transpose()?;
     let new = change.current.as_deref().map(read).transpose()?;

@@ -40,7 +40,11 @@ impl Target {
         }
         let key = entry.key.clone();
         Err(
-            match codec::check(Some(&self.served.resource), &entry.value) {
+            match codec::check(
+                Some(&self.served.resource),
+                &entry.value,
+                self.served.nesting,
+            ) {
                 Err(cause) => ReadError::Undecodable { key, cause },
                 Ok(checked) if checked.unknown_fields => ReadError::Unservable(format!(
                     "cannot serve the value at {key}: it has fields newer than this release of watchcache; ask kube-apiserver"

@@ -1,5 +1,6 @@
 //! What has gone wrong in other caches of etcd, done on purpose to this one.
 
+mod awkward;
 mod failover;
 mod links;
 mod restores;

@@ -6,6 +6,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::{CrdError, PrinterColumn};
+use crate::api::nesting::Nesting;
 
 const V1: &str = "apiextensions.k8s.io/v1";
 const V1BETA1: &str = "apiextensions.k8s.io/v1beta1";
@@ -106,8 +107,12 @@ struct Condition {
 }
 
 impl Definition {
-    pub fn parse(json: &[u8]) -> Result<Self, CrdError> {
-        let mut crd: Self = serde_json::from_slice(json)?;
+    pub fn parse(json: &[u8], nesting: Nesting) -> Result<Self, CrdError> {
+        nesting.check_json(json)?;
+        let mut source = serde_json::Deserializer::from_slice(json);
+        source.disable_recursion_limit();
+        let mut crd = Self::deserialize(&mut source)?;
+        source.end()?;
         if crd.api_version != V1 && crd.api_version != V1BETA1 {
             return Err(CrdError::ApiVersion(crd.api_version));
         }

@@ -6,6 +6,10 @@ use serde_json::json;
 use super::*;
 use crate::api::seeded;
 
+fn resources(stored: &[u8]) -> Result<Vec<Resource>, CrdError> {
+    super::resources(stored, Nesting::DEFAULT)
+}
+
 fn stored() -> Value {
     let names =
         json!({"plural": "widgets", "singular": "widget", "kind": "Widget", "listKind": "Widgets"});

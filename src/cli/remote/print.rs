@@ -9,6 +9,7 @@ use super::resolve::{Resolved, Subject, qualified};
 use super::server::Server;
 use crate::cli::terminal::{BAD, BOLD, Data, GOOD, PLAIN, Table, Terminal};
 use crate::client::{Client, ListOptions, Query};
+use crate::codec;
 use crate::proto::v1::{Encoding, EventType, Item, ListRequest, item};
 
 const STORAGE_TITLES: [&str; 5] = ["KEY", "CREATE_REVISION", "MOD_REVISION", "VERSION", "SIZE"];
@@ -252,5 +253,5 @@ fn parse(item: &Item) -> anyhow::Result<Value> {
     let Some(item::Object::Json(json)) = &item.object else {
         bail!("the server sent no JSON");
     };
-    serde_json::from_str(json).with_context(|| format!("cannot read {:?}", item.name))
+    codec::parse(json.as_bytes()).with_context(|| format!("cannot read {:?}", item.name))
 }

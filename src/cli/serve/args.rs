@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::etcd_port::EtcdPort;
 use super::values::{Gate, Switch, count, duration, head_size, minor_version, period, size};
+use crate::api::nesting::Nesting;
 use crate::cli::logging;
 use crate::server::Address;
 use crate::upstream::Endpoint;
@@ -179,6 +180,9 @@ pub struct Limits {
     /// A label or field selector
     #[arg(long, value_name = "SIZE", value_parser = size, default_value = "16KiB")]
     pub max_selector_length: usize,
+    /// Levels of objects and arrays in a stored value; a deeper one is unreadable
+    #[arg(long, value_name = "N", default_value_t = Nesting::DEFAULT)]
+    pub max_nesting: Nesting,
     /// How long a client may leave a reply unread before it is dropped
     #[arg(long, value_name = "DURATION", value_parser = period, default_value = "1m")]
     pub stall_timeout: Duration,

@@ -140,6 +140,7 @@ fn layout(args: &Args) -> anyhow::Result<Layout> {
     )
     .map_err(|fault| anyhow!("--exclude-resources: {fault}"))?;
     layout.mode = mode;
+    layout.nesting = args.limits.max_nesting;
     Ok(layout)
 }
 

@@ -4,6 +4,7 @@ use fastrand::Rng;
 use serde::de::IgnoredAny;
 
 use super::*;
+use crate::api::accept::{self, Include, MetaVersion, View};
 use crate::codec::schema::{Form, Message, Shape, Type};
 
 fn kinds() -> impl Iterator<Item = &'static Message> {
@@ -66,7 +67,11 @@ fn random_record(number: u32, ty: Type, depth: u32, content: &mut Rng, order: &m
             number,
             field(
                 1,
-                [r#"{"f:a":{".":{},"k:{\"b\":1}":{}}}"#, r#"[1, "<"]"#][content.usize(..2)],
+                [
+                    r#"{"f:a":{".":{},"k:{\"b\":1}":{}}}"#,
+                    r#"[1, "<"]"#,
+                    r#"{"\ud800":1e999}"#,
+                ][content.usize(..3)],
             ),
         ),
         Type::Message(id) if depth > 6 && id.get().form != Form::Union => field(number, ""),
@@ -135,6 +140,19 @@ fn exercise(resource: &Resource, value: &[u8]) -> bool {
             "{}",
             shown()
         );
+    }
+    for view in [
+        View::Metadata(MetaVersion::V1),
+        View::Table(MetaVersion::V1, Include::Object),
+    ] {
+        let form = accept::Form {
+            view,
+            ..Format::Json.into()
+        };
+        let (encoder, mut item) = (Encoder::new(Arc::new(resource.clone()), form), Vec::new());
+        let outcome = encoder.item(value, 12345, &mut item);
+        let outcome = outcome.and_then(|()| yaml::document(&item, &mut Vec::new()));
+        assert!(!sound || outcome.is_ok(), "{outcome:?}: {}", shown());
     }
     sound
 }
@@ -205,7 +223,7 @@ fn the_short_cut_for_field_sets_accepts_only_json() {
         let text = damage(sound, &mut rng);
         let expected = serde_json::from_slice::<IgnoredAny>(&text).is_ok();
         assert_eq!(
-            json::check_raw(&text).is_ok(),
+            json::check_raw(&text, Nesting::DEFAULT).is_ok(),
             expected,
             "{}",
             text.escape_ascii()

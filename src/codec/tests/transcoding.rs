@@ -218,16 +218,18 @@ fn nesting_is_served_up_to_the_limit_and_refused_beyond_it() {
         )
     };
     let definitions = resource(version, kind);
-    let deepest = serve(&definitions, &nested(wire::MAX_DEPTH));
-    assert_eq!(deepest.matches("properties").count(), wire::MAX_DEPTH - 5);
-    let too_deep = nested(wire::MAX_DEPTH + 1);
+    let deepest = serve(&definitions, &nested(Nesting::DEFAULT.left()));
+    assert_eq!(
+        deepest.matches("properties").count(),
+        Nesting::DEFAULT.left() - 5
+    );
+    let too_deep = nested(Nesting::DEFAULT.left() + 1);
     assert!(
         check(Some(&definitions), &too_deep)
             .unwrap_err()
             .to_string()
-            .ends_with("128 levels deep")
+            .contains("128 levels deep")
     );
-    assert!(decode(&too_deep).is_err());
 
     let schema = format!("{}{{}}{}", r#"{"items":"#.repeat(200), "}".repeat(200));
     let json = format!(
@@ -237,7 +239,7 @@ fn nesting_is_served_up_to_the_limit_and_refused_beyond_it() {
         check(Some(&definitions), json.as_bytes())
             .unwrap_err()
             .to_string()
-            .ends_with("128 levels deep")
+            .contains("128 levels deep")
     );
 }
 
@@ -260,4 +262,27 @@ fn selectors_see_strings_flags_and_numbers() {
         assert_eq!(select(&pods, &value, &["spec.priority"], "0"), "-2");
         assert_eq!(select(&pods, &value, &[], ""), "");
     }
+}
+
+#[test]
+fn the_deepest_value_allowed_is_rendered_within_the_stack() {
+    let (version, kind) = ("apiextensions.k8s.io/v1", "CustomResourceDefinition");
+    let most = Nesting::MOST.left();
+    let default = field(8, field(1, ["[".repeat(most), "]".repeat(most)].concat()));
+    let schema = (5..most).fold(default, |inner, _| entry(29, "a", inner));
+    let value = envelope(
+        version,
+        kind,
+        &field(2, field(7, field(4, field(1, schema)))),
+    );
+    let render = move || {
+        let definitions = resource(version, kind);
+        crate::codec::check(Some(&definitions), &value, Nesting::MOST).unwrap();
+        let encoder = encoder(&definitions, Format::Json);
+        let item = written(|out| encoder.item(&value, 7, out).unwrap());
+        text(|out| yaml::document(&item, out).unwrap())
+    };
+    let thread = std::thread::Builder::new().stack_size(Nesting::STACK);
+    let yaml = thread.spawn(render).unwrap().join().unwrap();
+    assert_eq!(yaml.matches("properties:").count(), most - 5);
 }

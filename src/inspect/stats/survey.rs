@@ -4,8 +4,6 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap};
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::{Group, Laggard, Large, Place, Rewritten, Stats, Usage};
 use crate::catalog::Catalog;
 use crate::codec;
@@ -144,8 +142,7 @@ fn busiest(changes: &[&Change]) -> Vec<String> {
 }
 
 fn manager(old: Option<&Entry>, new: Option<&Entry>) -> Option<String> {
-    let read =
-        |entry: &Entry| serde_json::from_slice::<Value>(&codec::decode(&entry.value).ok()?).ok();
+    let read = |entry: &Entry| codec::parse(&codec::decode(&entry.value).ok()?).ok();
     writers::manager(old.and_then(read).as_ref(), &read(new?)?).map(String::from)
 }
 

@@ -80,7 +80,7 @@ impl Style {
             indenter.push(&std::mem::take(&mut body), &mut body);
         }
         let mut rewritten = Vec::new();
-        // What nests too deep to be rewritten stays JSON, which is YAML too.
+        // What cannot be rewritten stays JSON, which is YAML too.
         if self.media.yaml && yaml::document(&body, &mut rewritten).is_ok() {
             body = rewritten;
         }

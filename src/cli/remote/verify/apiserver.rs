@@ -13,6 +13,7 @@ use super::Left;
 use super::compare::{Fault, PAGE};
 use crate::api::builtin;
 use crate::cli::remote::resolve::qualified;
+use crate::codec;
 use crate::inspect::resources::Names;
 
 /// A little over kube-apiserver's own limit on a request.
@@ -155,7 +156,9 @@ impl ApiServer {
             return Err(Fault::Failed(why.into()));
         }
         if head.status.is_success() {
-            return serde_json::from_slice(&body).map_err(|_| failed(&"not the expected JSON"));
+            let tree = codec::parse(&body).ok();
+            let read = tree.and_then(|tree| T::deserialize(tree).ok());
+            return read.ok_or_else(|| failed(&"not the expected JSON"));
         }
         let status: Value = serde_json::from_slice(&body).unwrap_or_default();
         let message = said(&status["message"].as_str().unwrap_or(head.status.as_str()));
