@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -19,6 +20,9 @@ pub(super) struct Freshness {
     /// miss a write that was acknowledged before the caller arrived.
     next_round: Mutex<Option<Round>>,
     probe_wanted: Notify,
+    /// Signalled when `quorum` readers have joined that round.
+    gathered: Notify,
+    quorum: AtomicUsize,
     /// How many readers wait for each revision.
     waiting: Mutex<BTreeMap<Revision, usize>>,
     progress_wanted: Notify,
@@ -32,6 +36,8 @@ impl Default for Freshness {
         Self {
             next_round: Mutex::default(),
             probe_wanted: Notify::new(),
+            gathered: Notify::new(),
+            quorum: AtomicUsize::new(0),
             waiting: Mutex::default(),
             progress_wanted: Notify::new(),
             confirmed: Mutex::new(Instant::now()),
@@ -41,6 +47,18 @@ impl Default for Freshness {
 }
 
 impl Freshness {
+    fn join_round(&self) -> watch::Receiver<Option<Header>> {
+        let mut next = self.next_round.lock();
+        let round = next.get_or_insert_default();
+        let (answer, readers) = (round.subscribe(), round.receiver_count());
+        drop(next);
+        self.probe_wanted.notify_one();
+        if readers >= self.quorum.load(Relaxed) {
+            self.gathered.notify_one();
+        }
+        answer
+    }
+
     /// Waits until someone wants a probe, and closes that round to later arrivals.
     pub async fn take_round(&self) -> Round {
         loop {
@@ -48,6 +66,22 @@ impl Freshness {
                 return round;
             }
             self.probe_wanted.notified().await;
+        }
+    }
+
+    /// How many readers wait for the probe that has not been sent yet.
+    pub fn waiting_for_probe(&self) -> usize {
+        self.next_round
+            .lock()
+            .as_ref()
+            .map_or(0, Round::receiver_count)
+    }
+
+    /// Waits until that is at least `readers`.
+    pub async fn gather(&self, readers: usize) {
+        self.quorum.store(readers, Relaxed);
+        while self.waiting_for_probe() < readers {
+            self.gathered.notified().await;
         }
     }
 
@@ -75,13 +109,7 @@ impl Mirror {
     /// It waits for as long as there is no such etcd.
     pub async fn probe(&self) -> Header {
         loop {
-            let mut round = self
-                .freshness
-                .next_round
-                .lock()
-                .get_or_insert_default()
-                .subscribe();
-            self.freshness.probe_wanted.notify_one();
+            let mut round = self.freshness.join_round();
             if let Ok(Some(header)) = round.wait_for(Option::is_some).await.map(|answer| *answer) {
                 *self.freshness.last_header.lock() = header;
                 return header;
@@ -128,5 +156,31 @@ impl Drop for Waiting<'_> {
         if let Some(others @ 1..) = waiting.remove(&self.1).map(|count| count - 1) {
             waiting.insert(self.1, others);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_crowd_is_gathered_only_from_those_who_wait_for_an_unsent_probe() {
+        let freshness = Freshness::default();
+        let earlier = freshness.join_round();
+        let sent = freshness.take_round().await;
+
+        let mut gathered = pin!(freshness.gather(2));
+        let first = freshness.join_round();
+        assert!(gathered.as_mut().now_or_never().is_none());
+        let second = freshness.join_round();
+        assert!(gathered.now_or_never().is_some());
+
+        sent.send_replace(Some(Header::default()));
+        assert!(earlier.borrow().is_some());
+        assert!(first.borrow().is_none() && second.borrow().is_none());
     }
 }

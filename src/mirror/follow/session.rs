@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
@@ -10,10 +11,16 @@ use super::{Cause, Step};
 use crate::metrics;
 use crate::mirror::writer::Writer;
 use crate::mirror::{Mirror, Phase};
-use crate::upstream::{Connection, Error, Watch};
+use crate::upstream::{Connection, Error, Update, Watch};
 
 /// etcd drops a progress request while the watch catches up, so it is repeated.
 const PROGRESS_REPEAT: Duration = Duration::from_millis(10);
+/// After a probe that this many readers waited for, the next waits for as many again...
+const CROWD: usize = 4;
+/// ...but only for one tick of the timer.
+const GATHERING: Duration = Duration::from_millis(1);
+/// How many events are published together at most, if they have all arrived.
+const EVENTS_AT_ONCE: usize = 64;
 const HEARTBEAT: Duration = Duration::from_secs(1);
 /// A watch that is behind and has said nothing for this long is given up.
 const SILENCE_LIMIT: Duration = Duration::from_secs(10);
@@ -59,13 +66,11 @@ async fn apply_events(
         tokio::select! {
             message = watch.next() => {
                 *heard.lock() = Instant::now();
-                let update = match message {
-                    Ok(Some(update)) => update,
-                    Ok(None) => continue,
+                match apply_arrived(message, &mut watch, writer) {
+                    Ok(()) => {}
                     Err(Error::Compacted) => return Ok(Step::List(Cause::Compaction)),
                     Err(error) => return Err(error),
-                };
-                writer.apply(update);
+                }
                 if mirror.state.load().snapshot.footprint() > mirror.settings.max_bytes {
                     return Ok(Step::Overflow);
                 }
@@ -82,6 +87,34 @@ async fn apply_events(
     }
 }
 
+/// Applies `first` and the messages that wait behind it as one update, so that a follower that
+/// has fallen behind pays once for publishing them.
+fn apply_arrived(
+    first: Result<Option<Update>, Error>,
+    watch: &mut Watch,
+    writer: &mut Writer,
+) -> Result<(), Error> {
+    let Some(mut update) = first? else {
+        return Ok(());
+    };
+    let mut outcome = Ok(());
+    while update.events.len() < EVENTS_AT_ONCE {
+        match watch.next().now_or_never() {
+            Some(Ok(Some(mut next))) => {
+                update.events.append(&mut next.events);
+                update.revision = next.revision;
+            }
+            Some(Ok(None)) | None => break,
+            Some(Err(error)) => {
+                outcome = Err(error);
+                break;
+            }
+        }
+    }
+    writer.apply(update);
+    outcome
+}
+
 /// One probe at a time. Everyone who arrives meanwhile shares the next.
 async fn answer_probes(connection: &Connection, mirror: &Mirror) -> Result<Infallible, Error> {
     loop {
@@ -96,7 +129,12 @@ async fn answer_probes(connection: &Connection, mirror: &Mirror) -> Result<Infal
                 "another etcd answered on the same connection".into(),
             ));
         }
+        let readers = round.receiver_count() + mirror.freshness.waiting_for_probe();
         round.send_replace(Some(header));
+        // A probe costs as much as several reads, and busy readers come straight back.
+        if readers >= CROWD {
+            _ = timeout(GATHERING, mirror.freshness.gather(readers)).await;
+        }
     }
 }
 
