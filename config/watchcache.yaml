@@ -95,8 +95,8 @@
 # The memory for past changes, and how long they are kept.
 #history-size: 128MiB
 #history-age: 5m
-# The memory for rendered JSON.
-#render-cache-size: 256MiB
+# The memory for rendered JSON. With auto, 256MiB, or as much as the mirror takes if that is more.
+#render-cache-size: auto
 # Open connections on each listener.
 #max-connections: 20000
 # Open watches.

@@ -7,6 +7,7 @@
 
 mod convert;
 mod custom;
+mod delta;
 mod encoder;
 mod error;
 mod json;
@@ -28,6 +29,7 @@ mod wire;
 pub mod yaml;
 mod zero;
 
+pub use delta::Delta;
 pub use encoder::{Encoder, ListMeta, error_event, status};
 pub use error::DecodeError;
 pub use object::Object;

@@ -64,6 +64,8 @@ pub struct Mirror {
     /// Held while a state is published, so that a new subscription misses no revision.
     wakers: Mutex<Wakers>,
     freshness: Freshness,
+    /// Whether new contents are being listed, which take memory beside the present ones.
+    listing: watch::Sender<bool>,
     /// Tells the follower to look at the state's phase.
     quarantined: Notify,
     /// Signalled whenever the follower has connected again.
@@ -80,6 +82,7 @@ impl Mirror {
             published: watch::Sender::new(()),
             wakers: Mutex::default(),
             freshness: Freshness::default(),
+            listing: watch::Sender::new(true),
             quarantined: Notify::new(),
             reconnected: Notify::new(),
         });
@@ -106,6 +109,11 @@ impl Mirror {
             // The sender lives in `self`, so this cannot fail.
             let _ = published.changed().await;
         }
+    }
+
+    /// True from the start of a list of the prefix until its contents are swapped in.
+    pub fn listing(&self) -> watch::Receiver<bool> {
+        self.listing.subscribe()
     }
 
     /// Stops serving the contents that `state` came from, and has them listed anew.

@@ -1,5 +1,6 @@
 //! Get, list and watch in Kubernetes' terms, once, for both HTTP and gRPC.
 
+mod cache;
 mod error;
 mod list;
 mod render;
@@ -13,9 +14,10 @@ use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
+pub use self::cache::{Budget, RenderCache};
 pub use self::error::ReadError;
 pub use self::list::Listing;
-pub use self::render::{RenderCache, Renderer};
+pub use self::render::Renderer;
 pub use self::scope::Target;
 pub use self::watch::{Event, EventKind, Watching};
 use crate::api::accept::Form;
@@ -35,7 +37,7 @@ pub struct Settings {
     pub max_lists: usize,
     pub max_watchers: usize,
     pub max_selector_length: usize,
-    pub cache_bytes: usize,
+    pub cache_budget: Budget,
     pub request_timeout: Duration,
     pub bookmark_period: Duration,
 }
@@ -61,7 +63,7 @@ impl Reads {
         Arc::new(Self {
             router,
             catalog,
-            cache: Arc::new(RenderCache::new(settings.cache_bytes)),
+            cache: Arc::new(RenderCache::new(settings.cache_budget)),
             settings,
             lists: Arc::new(Semaphore::new(settings.max_lists)),
             watchers: Arc::new(Semaphore::new(settings.max_watchers)),

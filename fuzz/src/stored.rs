@@ -10,7 +10,7 @@ use crate::api::accept::{Form, Include, MetaVersion, View};
 use crate::api::nesting::Nesting;
 use crate::api::resource::Resource;
 use crate::api::{builtin, custom};
-use crate::codec::{self, Encoder, Format, Object, yaml};
+use crate::codec::{self, Delta, Encoder, Format, Object, yaml};
 
 const REVISION: i64 = 42;
 const NESTING: Nesting = Nesting::DEFAULT;
@@ -127,6 +127,7 @@ fn render(resource: &Arc<Resource>, form: impl Into<Form>, value: &[u8]) -> Opti
         encoder.list_item(&item, true, &mut listed);
         assert_eq!(encoder.list_item_len(value, REVISION), Ok(listed.len()));
     }
+    assert!(Delta::new(&item, value).item(value) == item);
     encoder.object(&item, REVISION, &mut body);
     Some(body)
 }

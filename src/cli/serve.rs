@@ -11,6 +11,7 @@ mod values;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -35,17 +36,28 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .enable_all()
-        .thread_stack_size(Nesting::STACK)
-        .build()
-        .context("cannot start the runtime")?;
-    let outcome = runtime.block_on(serve(args));
-    runtime.shutdown_background();
+    let readers = runtime(Builder::new_multi_thread().thread_name("reader"))?;
+    // The follower has a thread to itself, so that no event or probe queues behind replies.
+    let writer = runtime(
+        Builder::new_multi_thread()
+            .thread_name("follower")
+            .worker_threads(1),
+    )?;
+    let outcome = readers.block_on(serve(args, writer.handle()));
+    readers.shutdown_background();
+    writer.shutdown_background();
     outcome
 }
 
-async fn serve(args: Args) -> anyhow::Result<()> {
+fn runtime(builder: &mut Builder) -> anyhow::Result<Runtime> {
+    let runtime = builder
+        .enable_all()
+        .thread_stack_size(Nesting::STACK)
+        .build();
+    runtime.context("cannot start the runtime")
+}
+
+async fn serve(args: Args, writer: &Handle) -> anyhow::Result<()> {
     let plan = Plan::new(&args)?;
     let (mut terminate, mut interrupt) = (
         signal(SignalKind::terminate())?,
@@ -65,10 +77,11 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     // None of these ends. If one panics, the process must not go on serving without it.
     let mut workers = JoinSet::new();
     let upstream = parts.router.upstream();
-    workers.spawn(endless(follower.run(upstream.clone())));
+    workers.spawn_on(endless(follower.run(upstream.clone())), writer);
     workers.spawn(endless(upstream.clone().track_versions()));
     workers.spawn(endless(catalog::observe(parts.catalog.clone())));
-    workers.spawn(endless(parts.reads.cache().clone().sweep()));
+    let mirror = parts.router.mirror().clone();
+    workers.spawn(endless(parts.reads.cache().clone().tend(mirror)));
     if let Some(apiserver) = apiserver {
         workers.spawn(endless(release::follow(
             apiserver,

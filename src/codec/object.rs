@@ -9,7 +9,7 @@ use super::convert::{self, Conversion};
 use super::error::DecodeError;
 use super::schema::{Message, Shape, Type};
 use super::stored::{Header, Metadata, Stored, Text, find_kind};
-use super::wire::{self, Reader};
+use super::wire::{self, payloads};
 use super::{custom, json, to_json, tree};
 use crate::api::resource::{Resource, SelectableField};
 
@@ -230,13 +230,6 @@ fn find<'a>(message: &Message, bytes: &'a [u8], name: &str, rest: &str) -> Optio
         }
         _ => None,
     }
-}
-
-fn payloads(message: &[u8], number: u32) -> impl Iterator<Item = &[u8]> {
-    let mut reader = Reader::new(message);
-    std::iter::from_fn(move || reader.read().ok().flatten())
-        .filter(move |record| record.number == number)
-        .map(|record| record.payload)
 }
 
 fn text(bytes: &[u8]) -> Cow<'_, str> {

@@ -205,6 +205,14 @@ pub fn for_each_element<'a>(
     Ok(())
 }
 
+/// The payloads of one field, up to the first flaw.
+pub fn payloads(message: &[u8], number: u32) -> impl Iterator<Item = &[u8]> {
+    let mut reader = Reader::new(message);
+    std::iter::from_fn(move || reader.read().ok().flatten())
+        .filter(move |record| record.number == number)
+        .map(|record| record.payload)
+}
+
 /// A field of message type. Protobuf merges its occurrences, which is to concatenate them.
 pub fn merged(message: &[u8], number: u32) -> Result<Cow<'_, [u8]>, Fault> {
     let mut whole = Cow::Borrowed(&[][..]);

@@ -162,6 +162,7 @@ impl Follower {
         self.owed = Some(cause);
         let mirror = self.writer.mirror.clone();
         let started = Instant::now();
+        mirror.listing.send_replace(true);
         let header = connection.probe().await?;
         let Some(snapshot) = list::run(connection, &mirror, header.revision).await? else {
             return Ok(Step::Overflow);

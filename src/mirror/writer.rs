@@ -49,6 +49,8 @@ impl Writer {
         wakers.wake_all();
         drop(wakers);
         self.mirror.published.send_replace(());
+        drop(old);
+        self.mirror.listing.send_replace(false);
     }
 
     /// Applies whole revisions, and publishes them at once.

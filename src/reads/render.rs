@@ -1,12 +1,8 @@
-//! Renders entries, each once for all readers, within a budget.
+//! Renders entries through the cache, and keeps a reply from holding on to its thread.
 
-use std::num::NonZeroU64;
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::sync::Arc;
 
-use quick_cache::sync::Cache;
-use quick_cache::{OptionsBuilder, Weighter};
-
+use super::cache::{RenderCache, Slot};
 use super::{ReadError, Watching};
 use crate::api::accept::{Form, View};
 use crate::catalog::Served;
@@ -14,78 +10,11 @@ use crate::codec::{DecodeError, Encoder, Format};
 use crate::mirror::Entry;
 use crate::upstream::Revision;
 
-const ITEM_OVERHEAD: usize = 192;
-/// Each has its share of the budget, so with many of them a large object would fit in none.
-const SHARDS: usize = 8;
-/// Sizes the cache's tables, not its capacity.
-const TYPICAL_ITEM: usize = 4096;
 /// About a quarter of a millisecond of transcoding.
 const EFFORT_PER_BREATH: usize = 96 << 10;
 const CHANGES_COME_FIRST: usize = 16;
 const COPYING_IS_CHEAPER: usize = 4;
 const TREES_ARE_DEARER: usize = 4;
-const SWEEP_PERIOD: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Slot {
-    entry: NonZeroU64,
-    served: u64,
-    form: Form,
-    /// A DELETED event shows an old value under a new revision.
-    revision: Revision,
-}
-
-#[derive(Clone)]
-struct Rendered {
-    item: Arc<[u8]>,
-    source: Weak<Entry>,
-}
-
-#[derive(Clone)]
-struct ByLength;
-
-impl Weighter<Slot, Rendered> for ByLength {
-    fn weight(&self, _: &Slot, rendered: &Rendered) -> u64 {
-        (rendered.item.len() + ITEM_OVERHEAD) as u64
-    }
-}
-
-/// Its policy resists scans: a list larger than the budget does not flush what is in use.
-pub struct RenderCache(Cache<Slot, Rendered, ByLength>);
-
-impl RenderCache {
-    pub(super) fn new(max_bytes: usize) -> Self {
-        let options = OptionsBuilder::new()
-            .shards(SHARDS)
-            .estimated_items_capacity((max_bytes / TYPICAL_ITEM).max(1))
-            .weight_capacity(max_bytes as u64)
-            .build()
-            .expect("both capacities are set");
-        Self(Cache::with_options(
-            options,
-            ByLength,
-            Default::default(),
-            Default::default(),
-        ))
-    }
-
-    pub fn footprint(&self) -> usize {
-        self.0.weight() as usize
-    }
-
-    pub fn capacity(&self) -> usize {
-        self.0.capacity() as usize
-    }
-
-    /// Frees the renderings of values that have left the mirror and its history, for ever.
-    pub async fn sweep(self: Arc<Self>) {
-        loop {
-            tokio::time::sleep(SWEEP_PERIOD).await;
-            self.0
-                .retain(|_, rendered| rendered.source.strong_count() > 0);
-        }
-    }
-}
 
 /// An encoder for one resource and format, with the cache behind it.
 pub struct Renderer {
@@ -166,9 +95,10 @@ impl Renderer {
             form: self.form,
             revision,
         });
-        if let Some(rendered) = slot.and_then(|slot| self.cache.0.get(&slot)) {
-            self.effort += rendered.item.len() / COPYING_IS_CHEAPER;
-            frame(&mut self.encoder, &rendered.item);
+        if let Some(rendered) = slot.and_then(|slot| self.cache.get(&slot)) {
+            let item = rendered.delta.item(&entry.value);
+            self.effort += item.len() / COPYING_IS_CHEAPER;
+            frame(&mut self.encoder, &item);
             return Ok(());
         }
         let mut item = Vec::with_capacity(entry.value.len() * 2);
@@ -181,13 +111,7 @@ impl Renderer {
             Format::Protobuf => item.len() / COPYING_IS_CHEAPER,
         };
         if let Some(slot) = slot {
-            self.cache.0.insert(
-                slot,
-                Rendered {
-                    item: item.as_slice().into(),
-                    source: Arc::downgrade(entry),
-                },
-            );
+            self.cache.insert(slot, &item, entry);
         }
         frame(&mut self.encoder, &item);
         Ok(())

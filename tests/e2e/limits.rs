@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use support::{Etcd, Object, Sidecar, eventually};
 
 use crate::common::{
-    CONFIGMAPS, PODS, config, lists, rest, revision_of, store_all, take, watch_from,
+    CONFIGMAPS, PODS, config, lists, relayed, rest, revision_of, store_all, take, watch_from,
 };
 
 /// More than the sockets between the sidecar and a client can hold.
@@ -22,20 +22,6 @@ async fn limited(sidecar: &Sidecar, limit: &str) -> f64 {
         .await
         .sum("watchcache_limited_total", &[("limit", limit)])
         .unwrap_or(0.0)
-}
-
-fn resident(sidecar: &Sidecar) -> usize {
-    let pid = sidecar.process.pid().to_string();
-    let output = std::process::Command::new("ps")
-        .args(["-o", "rss=", "-p", &pid])
-        .output()
-        .unwrap();
-    String::from_utf8(output.stdout)
-        .unwrap()
-        .trim()
-        .parse::<usize>()
-        .unwrap()
-        * 1024
 }
 
 #[tokio::test]
@@ -104,7 +90,7 @@ async fn unread_lists_hold_little_memory_and_hold_up_no_event() {
         .await;
     let rounds = || sidecar.logged("a digest round").len();
     eventually("a round ends", async || rounds() > 0).await;
-    let (before, rounds_before) = (resident(&sidecar), rounds());
+    let (before, rounds_before) = (sidecar.process.resident(), rounds());
 
     let streaming =
         format!("{CONFIGMAPS}?watch=1&sendInitialEvents=true&resourceVersionMatch=NotOlderThan");
@@ -116,7 +102,7 @@ async fn unread_lists_hold_little_memory_and_hold_up_no_event() {
     assert_eq!(take(&mut watch, 1).await, [format!("ADDED web {written}")]);
     eventually("another round ends", async || rounds() > rounds_before + 1).await;
     // Buffered, the 70 replies would take 2 GB.
-    let grown = resident(&sidecar).saturating_sub(before);
+    let grown = sidecar.process.resident().saturating_sub(before);
     assert!(grown < 100 << 20, "it grew by {grown} bytes");
 }
 
@@ -256,6 +242,33 @@ async fn history_and_the_render_cache_stay_within_their_budgets() {
         used("render-cache").await == 0.0
     })
     .await;
+}
+
+#[tokio::test]
+async fn the_render_cache_grows_with_the_mirror_and_makes_room_for_a_rebuild() {
+    const LEAST: f64 = (256 << 20) as f64;
+    let (etcd, relay, sidecar) = relayed().await;
+    for index in 0..280 {
+        etcd.store(&config(index).size(1_000_000)).await;
+    }
+    let sidecar = sidecar.start().await;
+    let budget = async || {
+        sidecar
+            .metric("watchcache_memory_limit_bytes", &[("use", "render-cache")])
+            .await
+    };
+    eventually("the budget grows", async || budget().await > LEAST).await;
+    assert!((280e6..300e6).contains(&budget().await));
+
+    relay.refuse().await;
+    etcd.store(&config("missed")).await;
+    etcd.compact(etcd.store(&config("last")).await).await;
+    relay.delay(Duration::from_millis(500));
+    relay.accept();
+    eventually("the budget shrinks", async || budget().await == LEAST).await;
+    relay.heal();
+    eventually("it grows again", async || budget().await > LEAST).await;
+    assert_eq!(lists(&sidecar, "compaction").await, 1.0);
 }
 
 #[tokio::test]

@@ -44,6 +44,15 @@ impl Process {
         self.child.lock().id()
     }
 
+    /// Its resident bytes.
+    pub fn resident(&self) -> usize {
+        let mut ps = Command::new("ps");
+        ps.args(["-o", "rss=", "-p", &self.pid().to_string()]);
+        let output = ps.output().expect("run ps").stdout;
+        let kibibytes = String::from_utf8_lossy(&output).trim().parse::<usize>();
+        kibibytes.expect("the process is running") * 1024
+    }
+
     /// All that it has printed since it last started.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.log).expect("read the log")).into_owned()

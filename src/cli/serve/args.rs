@@ -4,9 +4,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::etcd_port::EtcdPort;
-use super::values::{Gate, Switch, count, duration, head_size, minor_version, period, size};
+use super::values::{
+    Gate, Switch, budget, count, duration, head_size, minor_version, period, size,
+};
 use crate::api::nesting::Nesting;
 use crate::cli::logging;
+use crate::reads::Budget;
 use crate::server::Address;
 use crate::upstream::Endpoint;
 
@@ -153,9 +156,9 @@ pub struct Limits {
     /// How long past changes are kept
     #[arg(long, value_name = "DURATION", value_parser = period, default_value = "5m")]
     pub history_age: Duration,
-    /// The memory for rendered JSON
-    #[arg(long, value_name = "SIZE", value_parser = size, default_value = "256MiB")]
-    pub render_cache_size: usize,
+    /// The memory for rendered JSON. With auto, 256MiB, or as much as the mirror takes if that is more
+    #[arg(long, value_name = "SIZE", value_parser = budget, default_value = "auto")]
+    pub render_cache_size: Budget,
     /// Open connections on each listener
     #[arg(long, value_name = "N", value_parser = count, default_value = "20000")]
     pub max_connections: usize,

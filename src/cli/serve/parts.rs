@@ -64,7 +64,7 @@ impl Parts {
             max_lists: limits.max_lists,
             max_watchers: limits.max_watchers,
             max_selector_length: limits.max_selector_length,
-            cache_bytes: limits.render_cache_size,
+            cache_budget: limits.render_cache_size,
             request_timeout: limits.request_timeout,
             bookmark_period: behaviour.bookmark_period,
         };

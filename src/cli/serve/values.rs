@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use crate::api::builtin::{NEWEST_MINOR, OLDEST_MINOR};
+use crate::reads::Budget;
 
 /// Large enough for any use, and small enough to add to a clock or hand to a semaphore.
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -37,6 +38,15 @@ pub fn size(text: &str) -> Result<usize, String> {
     bytes
         .filter(|&bytes| bytes <= isize::MAX as usize)
         .ok_or_else(|| "write a size such as 64KiB, 256Mi or 4GB".into())
+}
+
+pub fn budget(text: &str) -> Result<Budget, String> {
+    match text.trim() {
+        "auto" => Ok(Budget::Auto),
+        text => size(text)
+            .map(Budget::Fixed)
+            .map_err(|hint| hint + ", or auto"),
+    }
 }
 
 pub fn head_size(text: &str) -> Result<usize, String> {

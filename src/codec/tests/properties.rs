@@ -133,6 +133,7 @@ fn exercise(resource: &Resource, value: &[u8]) -> bool {
             continue;
         }
         assert!(format == Format::Protobuf || is_json(&item), "{}", shown());
+        assert!(Delta::new(&item, value).item(value) == item, "{}", shown());
         let listed = written(|out| encoder.list_item(&item, true, out));
         assert_eq!(
             encoder.list_item_len(value, 12345),

@@ -152,3 +152,28 @@ fn pretty_output_does_not_depend_on_where_its_input_is_cut() {
         assert_eq!(indented, expected, "in pieces of {size}");
     }
 }
+
+#[test]
+fn a_delta_keeps_little_of_what_the_value_has_already() {
+    let long = "x".repeat(2000);
+    let set = |name: &str| format!(r#"{{"fieldsV1":{{"f:{name}{long}":{{}}}}}}"#);
+    // JSON escapes the second, so only the other two are found in the value.
+    let sets = [set("a"), set("<"), set("c")].join(",");
+    let pod = format!(r#"{{"metadata":{{"managedFields":[{sets}]}}}}"#);
+    let widget = format!(
+        r#"{{"apiVersion":"example.com/v1","kind":"Widget","metadata":{{"annotations":{{"a":"{long}"}}}},"spec":{{"color":"{long}","note":"","size":1}}}}"#
+    );
+    for (resource, value, kept) in [
+        (resource("v1", "Pod"), store("v1", "Pod", &pod), 2000..2300),
+        (
+            custom_resources::widgets("v1"),
+            (widget + "\n").into(),
+            0..200,
+        ),
+    ] {
+        let item = serve(&resource, &value);
+        let delta = Delta::new(item.as_bytes(), &value);
+        assert!(kept.contains(&delta.footprint()), "{}", delta.footprint());
+        assert_eq!(delta.item(&value), item.as_bytes());
+    }
+}

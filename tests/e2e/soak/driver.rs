@@ -3,12 +3,11 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::process::Command;
 use std::time::Duration;
 
 use fastrand::Rng;
 use futures_util::future::{join_all, try_join, try_join_all};
-use support::{Etcd, Http, PATIENCE, Relay, Sidecar, run, within};
+use support::{Etcd, Http, PATIENCE, Relay, Sidecar, within};
 use tokio::sync::{Mutex, watch};
 use tokio::time::sleep;
 
@@ -136,9 +135,7 @@ impl Soak {
 
     async fn weigh(&self, samples: &mut Vec<u64>) {
         loop {
-            let mut ps = Command::new("ps");
-            ps.args(["-o", "rss=", "-p", &self.survivor.process.pid().to_string()]);
-            samples.extend(run(ps, "").await.stdout.trim().parse::<u64>());
+            samples.push(self.survivor.process.resident() as u64 / 1024);
             sleep(Duration::from_millis(500)).await;
         }
     }

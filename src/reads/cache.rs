@@ -1,0 +1,123 @@
+//! Rendered JSON, shared by all readers, within a budget.
+
+use std::num::NonZeroU64;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use quick_cache::sync::Cache;
+use quick_cache::{OptionsBuilder, Weighter};
+
+use crate::api::accept::Form;
+use crate::codec::Delta;
+use crate::mirror::{Entry, Mirror};
+use crate::upstream::Revision;
+
+const ITEM_OVERHEAD: usize = 192;
+/// Each has its share of the budget, so with many of them a large object would fit in none.
+const SHARDS: usize = 8;
+/// Sizes the cache's tables, not its capacity.
+const TYPICAL_ITEM: usize = 4096;
+const SWEEP_PERIOD: Duration = Duration::from_secs(10);
+const LEAST_AUTO_BUDGET: usize = 256 << 20;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Budget {
+    Fixed(usize),
+    /// Grows into the room that a rebuild needs for a second mirror, and gives it back for one.
+    Auto,
+}
+
+impl Budget {
+    fn bytes(self, spare: usize) -> usize {
+        match self {
+            Self::Fixed(bytes) => bytes,
+            Self::Auto => spare.max(LEAST_AUTO_BUDGET),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Slot {
+    pub entry: NonZeroU64,
+    pub served: u64,
+    pub form: Form,
+    /// A DELETED event shows an old value under a new revision.
+    pub revision: Revision,
+}
+
+pub(super) struct Rendered {
+    pub delta: Delta,
+    source: Weak<Entry>,
+}
+
+#[derive(Clone)]
+struct ByLength;
+
+impl Weighter<Slot, Arc<Rendered>> for ByLength {
+    fn weight(&self, _: &Slot, rendered: &Arc<Rendered>) -> u64 {
+        (rendered.delta.footprint() + ITEM_OVERHEAD) as u64
+    }
+}
+
+pub struct RenderCache {
+    /// Its policy resists scans: a list larger than the budget does not flush what is in use.
+    items: Cache<Slot, Arc<Rendered>, ByLength>,
+    budget: Budget,
+}
+
+impl RenderCache {
+    pub(super) fn new(budget: Budget) -> Self {
+        let bytes = budget.bytes(0);
+        let options = OptionsBuilder::new()
+            .shards(SHARDS)
+            .estimated_items_capacity((bytes / TYPICAL_ITEM).max(1))
+            .weight_capacity(bytes as u64)
+            .build()
+            .expect("both capacities are set");
+        let items = Cache::with_options(options, ByLength, Default::default(), Default::default());
+        Self { items, budget }
+    }
+
+    pub fn footprint(&self) -> usize {
+        self.items.weight() as usize
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.items.capacity() as usize
+    }
+
+    pub(super) fn get(&self, slot: &Slot) -> Option<Arc<Rendered>> {
+        self.items.get(slot)
+    }
+
+    pub(super) fn insert(&self, slot: Slot, item: &[u8], source: &Arc<Entry>) {
+        let rendered = Rendered {
+            delta: Delta::new(item, &source.value),
+            source: Arc::downgrade(source),
+        };
+        self.items.insert(slot, Arc::new(rendered));
+    }
+
+    /// Follows the mirror's size, and frees the renderings of values that have left it and its
+    /// history, for ever.
+    pub async fn tend(self: Arc<Self>, mirror: Arc<Mirror>) {
+        let mut listing = mirror.listing();
+        loop {
+            let spare = match *listing.borrow_and_update() {
+                true => 0,
+                false => mirror.state().snapshot().footprint(),
+            };
+            let cache = self.clone();
+            let tending = tokio::task::spawn_blocking(move || {
+                cache
+                    .items
+                    .retain(|_, rendered| rendered.source.strong_count() > 0);
+                cache.items.set_capacity(cache.budget.bytes(spare) as u64);
+            });
+            if tending.await.is_err() {
+                return;
+            }
+            _ = tokio::time::timeout(SWEEP_PERIOD, listing.changed()).await;
+        }
+    }
+}
