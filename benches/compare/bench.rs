@@ -82,14 +82,14 @@ impl Bench {
         bench
     }
 
-    /// Waits until kube-apiserver has all but stopped working, so that it disturbs no measurement.
+    /// Waits until kube-apiserver and etcd have collected the garbage of earlier work.
     pub async fn settle(&self) {
-        eventually("kube-apiserver is idle", async || {
-            let before = self.apiserver.usage.cpu();
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            self.apiserver.usage.cpu() - before < Duration::from_millis(50)
-        })
-        .await;
+        self.apiserver.usage.settle("kube-apiserver").await;
+        self.etcd_usage().settle("etcd").await;
+    }
+
+    pub fn etcd_usage(&self) -> Usage {
+        Usage::of(self.etcd.process.pid())
     }
 
     /// A new sidecar, under RBAC, with default settings but for `flags`. It runs until the first half is dropped.

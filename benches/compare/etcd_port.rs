@@ -4,7 +4,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use support::{Http, Port, Process, Sidecar, eventually, tool, within};
+use support::{Http, Port, Process, Sidecar, tool, within};
 
 use crate::bench::Bench;
 use crate::report::Figure;
@@ -25,7 +25,7 @@ pub async fn run(bench: &Bench) {
     eprintln!("Measuring: the etcd port");
     let sidecar = Sidecar::on(bench.etcd.url()).listen("etcd").start().await;
     let (url, usage) = (sidecar.url("etcd"), Usage::of(sidecar.process.pid()));
-    settle(bench).await;
+    bench.settle().await;
     usage.reset_peak();
     let before = usage.memory();
     join_all((0..AT_ONCE).map(async |_| range(bench, &client(&url)).await)).await;
@@ -81,10 +81,10 @@ async fn through_proxy(bench: &Bench) -> Cost {
 
 /// After one Range that is not counted. etcd's time includes its idle work.
 async fn cost(bench: &Bench, url: &str, front: Option<Usage>) -> Cost {
-    let (http, etcd) = (client(url), Usage::of(bench.etcd.process.pid()));
+    let (http, etcd) = (client(url), bench.etcd_usage());
     let front = || front.as_ref().map_or(Duration::ZERO, Usage::cpu);
     range(bench, &http).await;
-    settle(bench).await;
+    bench.settle().await;
     let before = (etcd.cpu(), front(), Instant::now());
     for _ in 0..RANGES {
         range(bench, &http).await;
@@ -94,17 +94,6 @@ async fn cost(bench: &Bench, url: &str, front: Option<Usage>) -> Cost {
         front: (front() - before.1) / RANGES,
         wall: before.2.elapsed() / RANGES,
     }
-}
-
-/// Waits until etcd has collected the garbage of earlier reads.
-async fn settle(bench: &Bench) {
-    let etcd = Usage::of(bench.etcd.process.pid());
-    eventually("etcd is idle", async || {
-        let before = etcd.cpu();
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        etcd.cpu() - before < Duration::from_millis(30)
-    })
-    .await;
 }
 
 fn client(url: &str) -> Http {

@@ -14,7 +14,7 @@ const FACTOR: u32 = 10;
 
 pub async fn run(bench: &Bench) {
     eprintln!("Measuring: growth");
-    let small = measure(bench, bench.pods).await;
+    let small = measure(bench).await;
     // kube-apiserver would need more memory than most machines have, so it stops following etcd.
     bench.api.process.kill();
     let many = bench.pods * FACTOR;
@@ -22,7 +22,7 @@ pub async fn run(bench: &Bench) {
         .etcd
         .put_all((bench.pods..many).map(|index| bench.template.copy(index)))
         .await;
-    let large = measure(bench, many).await;
+    let large = measure(bench).await;
     let rows: Vec<_> = large
         .into_iter()
         .zip(small)
@@ -38,12 +38,19 @@ pub async fn run(bench: &Bench) {
     );
 }
 
-async fn measure(bench: &Bench, pods: u32) -> Vec<(&'static str, Figure)> {
+async fn measure(bench: &Bench) -> Vec<(&'static str, Figure)> {
+    let etcd = bench.etcd_usage();
+    etcd.settle("etcd").await;
+    let before = etcd.cpu();
     let (running, server) = bench.unguarded_sidecar(&[]).await;
     let list = async |path| get(&server.http, path).await;
     let mut figures = vec![
         ("Start to first list: wall time", server.start_up.into()),
         ("Start to first list", server.usage.cpu().into()),
+        (
+            "Start to first list: etcd's CPU",
+            (etcd.cpu() - before).into(),
+        ),
         ("Memory when ready", server.memory_when_ready.into()),
         (
             "List by label, 1 pod in 200",
@@ -73,14 +80,9 @@ async fn measure(bench: &Bench, pods: u32) -> Vec<(&'static str, Figure)> {
             .await
             .into(),
     ));
-    drop(running);
-
-    let roomy = format!("--render-cache-size={}", u64::from(pods) * 13_000);
-    let (running, server) = bench.unguarded_sidecar(&[&roomy]).await;
-    let cached = warm_cpu(&server, 2, async || get(&server.http, ALL).await).await;
     figures.push((
-        "JSON list, repeated, with a render cache that fits",
-        cached.into(),
+        "Peak memory over the above",
+        server.usage.peak_memory().into(),
     ));
     drop(running);
 

@@ -160,7 +160,7 @@ async fn latency(bench: &Bench, server: &Server, lists: usize) -> (u64, Duration
     stop.cancel();
     listers.join().expect("the listers' thread");
     bench.api.process.thaw();
-    bench.settle().await;
+    bench.apiserver.usage.settle("kube-apiserver").await;
     (rate, ours, direct)
 }
 

@@ -27,6 +27,14 @@ struct Options {
     /// How many pods to store. The table of growth adds nine times as many
     #[arg(long, default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(1000..=500_000))]
     pods: u32,
+    /// Measure only the rows of the first table whose names hold this text
+    #[arg(
+        long,
+        value_name = "TEXT",
+        default_value = "",
+        hide_default_value = true
+    )]
+    rows: String,
     /// Where to draw the first table as SVG
     #[arg(long, value_name = "FILE", default_value = "target/performance.svg")]
     chart: PathBuf,
@@ -66,7 +74,8 @@ async fn main() -> anyhow::Result<()> {
         for table in Table::value_variants().iter().filter(chosen) {
             match table {
                 Table::Compare => {
-                    std::fs::write(&options.chart, chart::draw(&rows::run(&bench).await))?
+                    let results = rows::run(&bench, &options.rows).await;
+                    std::fs::write(&options.chart, chart::draw(&results))?
                 }
                 Table::Protocols => protocols::run(&bench).await,
                 Table::EtcdPort => etcd_port::run(&bench).await,

@@ -45,10 +45,10 @@ pub const BY_NODE: &str = "/api/v1/pods?fieldSelector=spec.nodeName=node-00007";
 const CONNECTIONS: u32 = 32;
 pub const SMALL_LISTS: u32 = 200;
 
-pub async fn run(bench: &Bench) -> Vec<Comparison> {
+pub async fn run(bench: &Bench, wanted: &str) -> Vec<Comparison> {
     let (_running, sidecar) = bench.sidecar(&[]).await;
     let mut results = Vec::new();
-    for row in ROWS {
+    for row in ROWS.iter().filter(|row| row.name.contains(wanted)) {
         eprintln!("Measuring: {}", row.name);
         let reference = (row.measure)(bench, &bench.apiserver).await;
         results.push(Comparison::new(
@@ -124,7 +124,7 @@ async fn gets(bench: &Bench, server: &Server, each: u32, pod: fn(u32, u32) -> u3
             }
         }))
     };
-    let etcd = Usage::of(bench.etcd.process.pid());
+    let etcd = bench.etcd_usage();
     let reviewer = (!std::ptr::eq(server, &bench.apiserver)).then_some(&bench.apiserver.usage);
     let spent = || {
         [&server.usage, &etcd]

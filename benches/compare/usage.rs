@@ -3,6 +3,8 @@
 use std::fs;
 use std::time::Duration;
 
+use support::eventually;
+
 /// The meters of one process.
 pub struct Usage {
     pid: u32,
@@ -27,6 +29,16 @@ impl Usage {
     #[cfg(not(target_os = "linux"))]
     pub fn cpu(&self) -> Duration {
         unreachable!("the benchmark refuses to start on this system")
+    }
+
+    /// Waits until it has all but stopped working, so that it disturbs no measurement.
+    pub async fn settle(&self, name: &str) {
+        eventually(&format!("{name} is idle"), async || {
+            let before = self.cpu();
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            self.cpu() - before < Duration::from_millis(50)
+        })
+        .await;
     }
 
     /// Its resident bytes.
