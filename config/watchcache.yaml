@@ -112,7 +112,7 @@
 #max-request-size: 64KiB
 # A label or field selector.
 #max-selector-length: 16KiB
-# Levels of objects and arrays in a stored value.
+# Levels of JSON, or of protobuf messages, in a stored value.
 #max-nesting: 128
 # How long a client may leave a reply unread.
 #stall-timeout: 1m

@@ -10,6 +10,7 @@ use super::{Inspector, wall_time, writers};
 use crate::access::{Access, Attributes, Caller};
 use crate::api::path::ResourcePath;
 use crate::api::status::Status;
+use crate::catalog::Served;
 use crate::codec::{self, Encoder, Format, yaml};
 use crate::mirror::{Change, Entry, State};
 use crate::reads::{EventKind, ReadError};
@@ -85,9 +86,9 @@ impl Inspector {
         let name = target.name.as_deref().unwrap_or_default();
         let key = target.key(name)?;
         let resource = &target.served.resource;
-        let encoder = Encoder::new(resource.clone(), Format::Json);
+        let served = target.served.clone();
         let found = self
-            .study(move |state| gather(state, &key, &encoder))
+            .study(move |state| gather(state, &key, &served))
             .await?;
         found.map_err(
             |Reach {
@@ -103,7 +104,7 @@ impl Inspector {
 }
 
 /// Fails if the key neither exists nor has changed.
-fn gather(state: &State, key: &Key, encoder: &Encoder) -> Result<History, Reach> {
+fn gather(state: &State, key: &Key, served: &Served) -> Result<History, Reach> {
     let (mut changes, mut bytes, mut omitted) = (Vec::new(), 0, 0);
     for commit in state.commits_after(state.oldest()).rev() {
         let Some(change) = commit.changes.iter().find(|change| change.key == *key) else {
@@ -118,7 +119,7 @@ fn gather(state: &State, key: &Key, encoder: &Encoder) -> Result<History, Reach>
             (None, _) => EventKind::Added,
             _ => EventKind::Modified,
         };
-        let (manager, diff, error) = match compare(change, encoder) {
+        let (manager, diff, error) = match compare(change, served) {
             Ok((manager, diff)) => (manager, diff, None),
             Err(error) => (None, String::new(), Some(error.to_string())),
         };
@@ -147,8 +148,10 @@ fn gather(state: &State, key: &Key, encoder: &Encoder) -> Result<History, Reach>
 type Fault = Box<dyn std::error::Error>;
 
 /// The change's manager and its diff.
-fn compare(change: &Change, encoder: &Encoder) -> Result<(Option<String>, String), Fault> {
+fn compare(change: &Change, served: &Served) -> Result<(Option<String>, String), Fault> {
+    let encoder = Encoder::new(served.resource.clone(), Format::Json);
     let read = |entry: &Entry| -> Result<Value, Fault> {
+        codec::check(Some(&served.resource), &entry.value, served.nesting)?;
         let (mut item, mut json) = (Vec::new(), Vec::new());
         encoder.item(&entry.value, entry.mod_revision.0, &mut item)?;
         encoder.object(&item, entry.mod_revision.0, &mut json);

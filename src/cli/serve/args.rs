@@ -183,7 +183,7 @@ pub struct Limits {
     /// A label or field selector
     #[arg(long, value_name = "SIZE", value_parser = size, default_value = "16KiB")]
     pub max_selector_length: usize,
-    /// Levels of objects and arrays in a stored value; a deeper one is unreadable
+    /// Levels of JSON, or of protobuf messages, in a stored value; a deeper one is unreadable
     #[arg(long, value_name = "N", default_value_t = Nesting::DEFAULT)]
     pub max_nesting: Nesting,
     /// How long a client may leave a reply unread before it is dropped

@@ -81,6 +81,13 @@ async fn any_embedded_json_is_served_in_every_form() {
         assert!(yaml.contains("\"a\u{fffd}\": \"\u{fffd}😀\"\n"), "{yaml}");
         assert!(yaml.contains(" a: \"-1e999\"\n"), "{yaml}");
     }
+    let kubeconfig = format!("--kubeconfig={}", api.kubeconfig());
+    let command = watchcache(&["verify", &kubeconfig, &server]);
+    let report = run(command, "").await.success();
+    assert!(
+        report.contains(": 0 differ.") && !report.contains("controllerrevisions"),
+        "{report}"
+    );
 }
 
 #[tokio::test]
@@ -104,6 +111,21 @@ async fn a_deep_value_is_refused_until_the_limit_is_raised() {
             "{reply:?}"
         );
     }
+    let sidecar = limited(900).start().await;
+    let stored = etcd
+        .get("/registry/example.com/widgets/deep")
+        .await
+        .unwrap();
+    let rewritten = etcd.put(stored.key(), stored.value()).await;
+    let history = format!("/watchcache/history{WIDGETS}/deep");
+    eventually("history has the change", async || {
+        sidecar.http().get(&history).await.json()["revision"].as_i64() >= Some(rewritten)
+    })
+    .await;
+    let change = &sidecar.http().get(&history).await.json()["changes"][0];
+    let refused = change["error"].as_str().unwrap_or_default();
+    assert!(refused.contains("more than 900 levels") && change["diff"] == "");
+
     let sidecar = limited(1000).start().await;
     let http = sidecar.http();
     for path in [WIDGETS, DEFINITIONS] {

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::apiserver::{ApiServer, Listable, text};
 use super::fields::{Field, differences};
 use crate::client::{self, At, Client, ErrorKind, Key, ListOptions, Query};
-use crate::codec::DecodeError;
+use crate::codec::{self, DecodeError};
 
 pub const PAGE: u32 = 500;
 
@@ -114,7 +115,7 @@ async fn attempt(
         }
         if let Some(options) = ours.take() {
             let page = match client
-                .list::<Value>(&query, &options)
+                .list::<Box<RawValue>>(&query, &options)
                 .await
                 .map_err(Fault::from)
             {
@@ -125,7 +126,9 @@ async fn attempt(
                 page => page?,
             };
             for object in page.items {
-                pairs.add(Side::Watchcache, object.into_inner());
+                let tree = codec::parse(object.get().as_bytes());
+                let failed = |error| Fault::Failed(format!("watchcache: {error}"));
+                pairs.add(Side::Watchcache, tree.map_err(failed)?);
             }
             ours = page
                 .continue_token
