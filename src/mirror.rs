@@ -15,7 +15,7 @@ mod subscription;
 mod wakers;
 mod writer;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -66,6 +66,8 @@ pub struct Mirror {
     freshness: Freshness,
     /// Whether new contents are being listed, which take memory beside the present ones.
     listing: watch::Sender<bool>,
+    /// Replaced contents, which a slow reader may still hold.
+    replaced: Mutex<Vec<Weak<()>>>,
     /// Tells the follower to look at the state's phase.
     quarantined: Notify,
     /// Signalled whenever the follower has connected again.
@@ -83,6 +85,7 @@ impl Mirror {
             wakers: Mutex::default(),
             freshness: Freshness::default(),
             listing: watch::Sender::new(true),
+            replaced: Mutex::default(),
             quarantined: Notify::new(),
             reconnected: Notify::new(),
         });
@@ -114,6 +117,15 @@ impl Mirror {
     /// True from the start of a list of the prefix until its contents are swapped in.
     pub fn listing(&self) -> watch::Receiver<bool> {
         self.listing.subscribe()
+    }
+
+    /// The room that a rebuild needs for a second copy of the contents, or 0 while one is using it.
+    pub fn spare(&self) -> usize {
+        let is_held = |family: &Weak<()>| family.strong_count() > 0;
+        match *self.listing.borrow() || self.replaced.lock().iter().any(is_held) {
+            true => 0,
+            false => self.state().snapshot().footprint(),
+        }
     }
 
     /// Stops serving the contents that `state` came from, and has them listed anew.

@@ -139,6 +139,7 @@ impl Follower {
                 Step::List(cause) => self.rebuild(connection, cause).await?,
                 Step::Verify => match verify::run(connection, header, &mirror).await? {
                     Verdict::Same => {
+                        mirror.listing.send_replace(false);
                         mirror.reconnected.notify_one();
                         Step::Watch
                     }

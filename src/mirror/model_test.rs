@@ -276,6 +276,25 @@ impl World {
     }
 }
 
+#[test]
+fn no_room_is_spare_while_a_reader_holds_replaced_contents() {
+    let mut world = World::new(usize::MAX);
+    world.write(vec![[(Key::new("/r/a"), Some(1))].into()], 0);
+    let held = world.mirror.state().snapshot().clone();
+    assert!(held.footprint() > 0 && world.mirror.spare() == held.footprint());
+
+    let mut listed = Snapshot::default();
+    let same = KeyValue::clone(held.get(&Key::new("/r/a")).unwrap());
+    world.mirror.fill(&mut listed, vec![same]);
+    let footprint = listed.footprint();
+    world
+        .writer
+        .replace(listed, Header::default(), Phase::Ready);
+    assert_eq!(world.mirror.spare(), 0);
+    drop(held);
+    assert_eq!(world.mirror.spare(), footprint);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(0x5eed), failure_persistence: None, ..ProptestConfig::default() })]
 

@@ -14,6 +14,8 @@ pub struct Snapshot {
     /// Holds keys rather than entries, so that a rewrite with the same terms leaves it alone.
     index: OrdSet<(Term, Key)>,
     footprint: usize,
+    /// Shared by all snapshots that descend from one list of the prefix.
+    pub(super) family: Arc<()>,
 }
 
 impl Snapshot {

@@ -49,7 +49,12 @@ impl Writer {
         wakers.wake_all();
         drop(wakers);
         self.mirror.published.send_replace(());
-        drop(old);
+        let mut replaced = self.mirror.replaced.lock();
+        replaced.retain(|family| family.strong_count() > 0);
+        if !old.snapshot.is_empty() {
+            replaced.push(Arc::downgrade(&old.snapshot.family));
+        }
+        drop((replaced, old));
         self.mirror.listing.send_replace(false);
     }
 

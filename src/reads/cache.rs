@@ -103,11 +103,8 @@ impl RenderCache {
     pub async fn tend(self: Arc<Self>, mirror: Arc<Mirror>) {
         let mut listing = mirror.listing();
         loop {
-            let spare = match *listing.borrow_and_update() {
-                true => 0,
-                false => mirror.state().snapshot().footprint(),
-            };
-            let cache = self.clone();
+            listing.mark_unchanged();
+            let (cache, spare) = (self.clone(), mirror.spare());
             let tending = tokio::task::spawn_blocking(move || {
                 cache
                     .items

@@ -15,9 +15,9 @@ use crate::upstream::{Connection, Error, Update, Watch};
 
 /// etcd drops a progress request while the watch catches up, so it is repeated.
 const PROGRESS_REPEAT: Duration = Duration::from_millis(10);
-/// After a probe that this many readers waited for, the next waits for as many again...
+/// While this many readers are busy with probes, the next probe waits for all of them...
 const CROWD: usize = 4;
-/// ...but only for one tick of the timer.
+/// ...but only this long, which the timer rounds up to its next millisecond.
 const GATHERING: Duration = Duration::from_millis(1);
 /// How many events are published together at most, if they have all arrived.
 const EVENTS_AT_ONCE: usize = 64;
