@@ -55,16 +55,23 @@ impl Delta {
         if self.runs.is_empty() {
             return Cow::Borrowed(&self.own);
         }
+        let mut item = Vec::new();
+        self.write(value, &mut item);
+        Cow::Owned(item)
+    }
+
+    /// Appends that item.
+    pub fn write(&self, value: &[u8], out: &mut Vec<u8>) {
         let shared: usize = self.runs.iter().map(|run| run.of_value.len()).sum();
-        let (mut item, mut own) = (Vec::with_capacity(self.own.len() + shared), &*self.own);
+        out.reserve(self.own.len() + shared);
+        let (start, mut own) = (out.len(), &*self.own);
         for run in &self.runs {
-            let (before, after) = own.split_at(run.at - item.len());
-            item.extend_from_slice(before);
-            item.extend_from_slice(&value[run.of_value.clone()]);
+            let (before, after) = own.split_at(start + run.at - out.len());
+            out.extend_from_slice(before);
+            out.extend_from_slice(&value[run.of_value.clone()]);
             own = after;
         }
-        item.extend_from_slice(own);
-        Cow::Owned(item)
+        out.extend_from_slice(own);
     }
 
     /// The bytes that it holds on the heap.

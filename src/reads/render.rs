@@ -1,9 +1,12 @@
 //! Renders entries through the cache, and keeps a reply from holding on to its thread.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
-use super::cache::{RenderCache, Slot};
-use super::{ReadError, Watching};
+use bytes::Bytes;
+
+use super::cache::{RenderCache, Rendered, Slot};
+use super::{EventKind, ReadError, Watching};
 use crate::api::accept::{Form, View};
 use crate::catalog::Served;
 use crate::codec::{DecodeError, Encoder, Format};
@@ -15,6 +18,11 @@ const EFFORT_PER_BREATH: usize = 96 << 10;
 const CHANGES_COME_FIRST: usize = 16;
 const COPYING_IS_CHEAPER: usize = 4;
 const TREES_ARE_DEARER: usize = 4;
+
+thread_local! {
+    /// The watchers of a change are woken together, so the next one likely wants the same bytes.
+    static LAST_EVENT: RefCell<Option<(Slot, EventKind, Bytes)>> = const { RefCell::new(None) };
+}
 
 /// An encoder for one resource and format, with the cache behind it.
 pub struct Renderer {
@@ -76,6 +84,30 @@ impl Renderer {
         }
     }
 
+    fn makes_rows(&self) -> bool {
+        matches!(self.form.view, View::Table(..))
+    }
+
+    /// What names this rendering, if it can be used again. A row cannot: it holds ages.
+    fn slot(&self, entry: &Entry, revision: Revision) -> Option<Slot> {
+        Some(Slot {
+            entry: entry.id().filter(|_| !self.makes_rows())?,
+            served: self.served,
+            form: self.form,
+            revision,
+        })
+    }
+
+    /// Protobuf is a splice of the stored bytes, cheaper than the memory to keep it.
+    fn cache_slot(&self, entry: &Entry, revision: Revision) -> Option<Slot> {
+        self.slot(entry, revision)
+            .filter(|_| self.form.format == Format::Json)
+    }
+
+    fn cached(&self, entry: &Entry, revision: Revision) -> Option<Arc<Rendered>> {
+        self.cache.get(&self.cache_slot(entry, revision)?)
+    }
+
     /// Calls `frame` with the item for `entry`, shown at `revision`.
     pub fn with_item(
         &mut self,
@@ -83,19 +115,7 @@ impl Renderer {
         revision: Revision,
         frame: impl FnOnce(&mut Encoder, &[u8]),
     ) -> Result<(), ReadError> {
-        // Protobuf is a splice of the stored bytes, cheaper than the memory to keep it. A row
-        // holds ages, which change.
-        let is_row = matches!(self.form.view, View::Table(..));
-        let cached = entry
-            .id()
-            .filter(|_| self.form.format == Format::Json && !is_row);
-        let slot = cached.map(|entry| Slot {
-            entry,
-            served: self.served,
-            form: self.form,
-            revision,
-        });
-        if let Some(rendered) = slot.and_then(|slot| self.cache.get(&slot)) {
+        if let Some(rendered) = self.cached(entry, revision) {
             let item = rendered.delta.item(&entry.value);
             self.effort += item.len() / COPYING_IS_CHEAPER;
             frame(&mut self.encoder, &item);
@@ -106,11 +126,13 @@ impl Renderer {
             .item(&entry.value, revision.0, &mut item)
             .map_err(|cause| undecodable(entry, cause))?;
         self.effort += match self.form.format {
-            Format::Json if is_row || self.is_custom => entry.value.len() * TREES_ARE_DEARER,
+            Format::Json if self.makes_rows() || self.is_custom => {
+                entry.value.len() * TREES_ARE_DEARER
+            }
             Format::Json => item.len(),
             Format::Protobuf => item.len() / COPYING_IS_CHEAPER,
         };
-        if let Some(slot) = slot {
+        if let Some(slot) = self.cache_slot(entry, revision) {
             self.cache.insert(slot, &item, entry);
         }
         frame(&mut self.encoder, &item);
@@ -126,6 +148,62 @@ impl Renderer {
     ) -> Result<(), ReadError> {
         self.with_item(entry, revision, |encoder, item| {
             encoder.object(item, revision.0, out)
+        })
+    }
+
+    /// Appends the entry as an item of a list.
+    pub fn list_item(
+        &mut self,
+        entry: &Arc<Entry>,
+        first: bool,
+        out: &mut Vec<u8>,
+    ) -> Result<(), ReadError> {
+        let Some(rendered) = self.cached(entry, entry.mod_revision) else {
+            return self.with_item(entry, entry.mod_revision, |encoder, item| {
+                encoder.list_item(item, first, out)
+            });
+        };
+        // In JSON an item only follows a separator, so it can be put together in place.
+        let start = out.len();
+        self.encoder.list_item(&[], first, out);
+        rendered.delta.write(&entry.value, out);
+        self.effort += (out.len() - start) / COPYING_IS_CHEAPER;
+        Ok(())
+    }
+
+    /// Appends the entry as a framed event of a watch.
+    pub fn event(
+        &mut self,
+        kind: EventKind,
+        entry: &Arc<Entry>,
+        revision: Revision,
+        out: &mut Vec<u8>,
+    ) -> Result<(), ReadError> {
+        self.with_item(entry, revision, |encoder, item| {
+            out.reserve(item.len() + 256);
+            encoder.event(kind.as_str(), item, revision.0, out);
+        })
+    }
+
+    /// The same, in bytes that other watchers may share.
+    pub fn shared_event(
+        &mut self,
+        kind: EventKind,
+        entry: &Arc<Entry>,
+        revision: Revision,
+    ) -> Result<Bytes, ReadError> {
+        let slot = self.slot(entry, revision);
+        LAST_EVENT.with_borrow_mut(|last| {
+            if let Some((last_slot, last_kind, event)) = last
+                && (Some(*last_slot), *last_kind) == (slot, kind)
+            {
+                return Ok(event.clone());
+            }
+            let mut out = Vec::new();
+            self.event(kind, entry, revision, &mut out)?;
+            let event = Bytes::from(out);
+            *last = slot.map(|slot| (slot, kind, event.clone()));
+            Ok(event)
         })
     }
 

@@ -209,6 +209,39 @@ async fn a_revoked_lease_takes_its_keys_in_one_step() {
 }
 
 #[tokio::test]
+async fn watchers_of_one_change_each_get_their_own_view_of_it() {
+    const METADATA: &str = "application/json;as=PartialObjectMetadata;v=v1;g=meta.k8s.io";
+    let etcd = Etcd::start().await;
+    let before = etcd.store(&config("x").label("side", "old")).await;
+    let sidecar = Sidecar::on(etcd.url()).start().await;
+    let views = [
+        ("", "*/*", "MODIFIED ConfigMap new"),
+        ("side=new", "*/*", "ADDED ConfigMap new"),
+        ("side=old", "*/*", "DELETED ConfigMap old"),
+        ("", METADATA, "MODIFIED PartialObjectMetadata new"),
+    ];
+    let mut watches = Vec::new();
+    for (selector, media, expected) in views.iter().cycle().take(64) {
+        let path = format!(
+            "{}&labelSelector={selector}",
+            watch_from(CONFIGMAPS, before)
+        );
+        watches.push((sidecar.http().accept(media).watch(&path).await, expected));
+    }
+    etcd.store(&config("x").label("side", "new")).await;
+    for (mut watch, expected) in watches {
+        let event = watch.next().await.unwrap();
+        let object = &event["object"];
+        let told = [
+            &event["type"],
+            &object["kind"],
+            &object["metadata"]["labels"]["side"],
+        ];
+        assert_eq!(told.map(|part| part.as_str().unwrap()).join(" "), *expected);
+    }
+}
+
+#[tokio::test]
 async fn a_quiet_watcher_does_not_expire_because_other_keys_change() {
     let etcd = Etcd::start().await;
     let sidecar = Sidecar::on(etcd.url())

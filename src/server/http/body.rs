@@ -113,16 +113,14 @@ impl ListWriter {
     fn item(&mut self, entry: &Arc<Entry>, out: &mut Vec<u8>) -> Result<(), ReadError> {
         let (first, start, mut rewritten) = (self.written == 0, out.len(), Ok(()));
         self.written += 1;
+        let Some(list) = &mut self.yaml else {
+            return self.renderer.list_item(entry, first, out);
+        };
         self.renderer
-            .with_item(entry, entry.mod_revision, |encoder, item| {
-                match &mut self.yaml {
-                    Some(list) => rewritten = list.item(item, out),
-                    None => encoder.list_item(item, first, out),
-                }
+            .with_item(entry, entry.mod_revision, |_, item| {
+                rewritten = list.item(item, out)
             })?;
-        if self.yaml.is_some() {
-            self.renderer.reworked(out.len() - start);
-        }
+        self.renderer.reworked(out.len() - start);
         rewritten.map_err(|cause| ReadError::Undecodable {
             key: entry.key.clone(),
             cause,
@@ -139,6 +137,15 @@ pub fn watch(mut watching: Watching, mut renderer: Renderer, served: Arc<Served>
                 Some(Err(error)) => break error,
                 None => return,
             };
+            if let [Event::Object { kind, entry, revision }] = &events[..] {
+                let event = renderer.shared_event(*kind, entry, *revision);
+                drop(events);
+                match event {
+                    Ok(event) => yield Ok(event),
+                    Err(error) => break error,
+                }
+                continue;
+            }
             let mut out = Vec::new();
             for event in events {
                 if let Err(error) = write_event(&mut renderer, &event, &mut out) {
@@ -169,10 +176,7 @@ fn write_event(renderer: &mut Renderer, event: &Event, out: &mut Vec<u8>) -> Res
             kind,
             entry,
             revision,
-        } => renderer.with_item(entry, *revision, |encoder, item| {
-            out.reserve(item.len() + 256);
-            encoder.event(kind.as_str(), item, revision.0, out);
-        }),
+        } => renderer.event(*kind, entry, *revision, out),
         Event::Bookmark {
             revision,
             ends_initial_events,
