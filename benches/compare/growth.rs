@@ -39,6 +39,8 @@ pub async fn run(bench: &Bench) {
 }
 
 async fn measure(bench: &Bench) -> Vec<(&'static str, Figure)> {
+    // etcd may have to read its file from disk for this one, and not for the next.
+    let first_start = bench.unguarded_sidecar(&[]).await.1.start_up;
     let etcd = bench.etcd_usage();
     etcd.settle("etcd").await;
     let before = etcd.cpu();
@@ -51,6 +53,7 @@ async fn measure(bench: &Bench) -> Vec<(&'static str, Figure)> {
             "Start to first list: etcd's CPU",
             (etcd.cpu() - before).into(),
         ),
+        ("The start before that one: wall time", first_start.into()),
         ("Memory when ready", server.memory_when_ready.into()),
         (
             "List by label, 1 pod in 200",

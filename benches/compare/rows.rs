@@ -51,11 +51,10 @@ pub async fn run(bench: &Bench, wanted: &str) -> Vec<Comparison> {
     for row in ROWS.iter().filter(|row| row.name.contains(wanted)) {
         eprintln!("Measuring: {}", row.name);
         let reference = (row.measure)(bench, &bench.apiserver).await;
-        results.push(Comparison::new(
-            row.name,
-            reference,
-            (row.measure)(bench, &sidecar).await,
-        ));
+        // kube-apiserver collects the garbage of that work after it has answered.
+        bench.settle().await;
+        let ours = (row.measure)(bench, &sidecar).await;
+        results.push(Comparison::new(row.name, reference, ours));
     }
     eprintln!("Comparing the two servers' answers");
     pods::compare(bench, &sidecar).await;
