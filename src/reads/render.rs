@@ -1,12 +1,9 @@
 //! Renders entries through the cache, and keeps a reply from holding on to its thread.
 
-use std::cell::RefCell;
 use std::sync::Arc;
 
-use bytes::Bytes;
-
 use super::cache::{RenderCache, Rendered, Slot};
-use super::{EventKind, ReadError, Watching};
+use super::{ReadError, Watching};
 use crate::api::accept::{Form, View};
 use crate::catalog::Served;
 use crate::codec::{DecodeError, Encoder, Format};
@@ -18,11 +15,6 @@ const EFFORT_PER_BREATH: usize = 96 << 10;
 const CHANGES_COME_FIRST: usize = 16;
 const COPYING_IS_CHEAPER: usize = 4;
 const TREES_ARE_DEARER: usize = 4;
-
-thread_local! {
-    /// The watchers of a change are woken together, so the next one likely wants the same bytes.
-    static LAST_EVENT: RefCell<Option<(Slot, EventKind, Bytes)>> = const { RefCell::new(None) };
-}
 
 /// An encoder for one resource and format, with the cache behind it.
 pub struct Renderer {
@@ -88,24 +80,20 @@ impl Renderer {
         matches!(self.form.view, View::Table(..))
     }
 
-    /// What names this rendering, if it can be used again. A row cannot: it holds ages.
+    /// Protobuf is a splice of the stored bytes, cheaper than the memory to keep it. A row holds
+    /// ages, which change.
     fn slot(&self, entry: &Entry, revision: Revision) -> Option<Slot> {
+        let is_kept = self.form.format == Format::Json && !self.makes_rows();
         Some(Slot {
-            entry: entry.id().filter(|_| !self.makes_rows())?,
+            entry: entry.id().filter(|_| is_kept)?,
             served: self.served,
             form: self.form,
             revision,
         })
     }
 
-    /// Protobuf is a splice of the stored bytes, cheaper than the memory to keep it.
-    fn cache_slot(&self, entry: &Entry, revision: Revision) -> Option<Slot> {
-        self.slot(entry, revision)
-            .filter(|_| self.form.format == Format::Json)
-    }
-
     fn cached(&self, entry: &Entry, revision: Revision) -> Option<Arc<Rendered>> {
-        self.cache.get(&self.cache_slot(entry, revision)?)
+        self.cache.get(&self.slot(entry, revision)?)
     }
 
     /// Calls `frame` with the item for `entry`, shown at `revision`.
@@ -132,7 +120,7 @@ impl Renderer {
             Format::Json => item.len(),
             Format::Protobuf => item.len() / COPYING_IS_CHEAPER,
         };
-        if let Some(slot) = self.cache_slot(entry, revision) {
+        if let Some(slot) = self.slot(entry, revision) {
             self.cache.insert(slot, &item, entry);
         }
         frame(&mut self.encoder, &item);
@@ -169,42 +157,6 @@ impl Renderer {
         rendered.delta.write(&entry.value, out);
         self.effort += (out.len() - start) / COPYING_IS_CHEAPER;
         Ok(())
-    }
-
-    /// Appends the entry as a framed event of a watch.
-    pub fn event(
-        &mut self,
-        kind: EventKind,
-        entry: &Arc<Entry>,
-        revision: Revision,
-        out: &mut Vec<u8>,
-    ) -> Result<(), ReadError> {
-        self.with_item(entry, revision, |encoder, item| {
-            out.reserve(item.len() + 256);
-            encoder.event(kind.as_str(), item, revision.0, out);
-        })
-    }
-
-    /// The same, in bytes that other watchers may share.
-    pub fn shared_event(
-        &mut self,
-        kind: EventKind,
-        entry: &Arc<Entry>,
-        revision: Revision,
-    ) -> Result<Bytes, ReadError> {
-        let slot = self.slot(entry, revision);
-        LAST_EVENT.with_borrow_mut(|last| {
-            if let Some((last_slot, last_kind, event)) = last
-                && (Some(*last_slot), *last_kind) == (slot, kind)
-            {
-                return Ok(event.clone());
-            }
-            let mut out = Vec::new();
-            self.event(kind, entry, revision, &mut out)?;
-            let event = Bytes::from(out);
-            *last = slot.map(|slot| (slot, kind, event.clone()));
-            Ok(event)
-        })
     }
 
     pub(super) fn list_item_len(&self, entry: &Entry) -> Result<usize, ReadError> {

@@ -137,15 +137,6 @@ pub fn watch(mut watching: Watching, mut renderer: Renderer, served: Arc<Served>
                 Some(Err(error)) => break error,
                 None => return,
             };
-            if let [Event::Object { kind, entry, revision }] = &events[..] {
-                let event = renderer.shared_event(*kind, entry, *revision);
-                drop(events);
-                match event {
-                    Ok(event) => yield Ok(event),
-                    Err(error) => break error,
-                }
-                continue;
-            }
             let mut out = Vec::new();
             for event in events {
                 if let Err(error) = write_event(&mut renderer, &event, &mut out) {
@@ -176,7 +167,10 @@ fn write_event(renderer: &mut Renderer, event: &Event, out: &mut Vec<u8>) -> Res
             kind,
             entry,
             revision,
-        } => renderer.event(*kind, entry, *revision, out),
+        } => renderer.with_item(entry, *revision, |encoder, item| {
+            out.reserve(item.len() + 256);
+            encoder.event(kind.as_str(), item, revision.0, out);
+        }),
         Event::Bookmark {
             revision,
             ends_initial_events,
