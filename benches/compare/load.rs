@@ -43,15 +43,21 @@ pub async fn run(bench: &Bench) {
 
     // No RBAC here, because kube-apiserver is frozen during the writes.
     let (running, server) = bench.unguarded_sidecar(&[]).await;
-    let (rate, ours, direct) = latency(bench, &server, 0).await;
+    let (rate, ours, direct) = latency(bench, &server, WRITERS, 0).await;
     rows.push(Comparison::new(
         format!("Write to watcher, 99th percentile, at {rate} writes/s: against etcd's own watch"),
         ours,
         direct,
     ));
+    let (rate, ours, direct) = latency(bench, &server, 1, 0).await;
+    rows.push(Comparison::new(
+        format!("The same at {rate} writes/s, from one writer"),
+        ours,
+        direct,
+    ));
     drop(running);
     let (_running, server) = bench.unguarded_sidecar(&["--check-period=100ms"]).await;
-    let (rate, ours, direct) = latency(bench, &server, 10).await;
+    let (rate, ours, direct) = latency(bench, &server, WRITERS, 10).await;
     rows.push(Comparison::new(
         format!("The same at {rate} writes/s, during ten full lists and digest rounds"),
         ours,
@@ -85,7 +91,12 @@ async fn node_watchers(bench: &Bench, server: &Server, count: u32) -> (Duration,
 
 /// Writes per second, and the 99th percentile from sending a write to its event: from the sidecar
 /// and from etcd. Each watcher has a thread of its own, so that the client delays neither.
-async fn latency(bench: &Bench, server: &Server, lists: usize) -> (u64, Duration, Duration) {
+async fn latency(
+    bench: &Bench,
+    server: &Server,
+    writers: u32,
+    lists: usize,
+) -> (u64, Duration, Duration) {
     let start = bench.etcd.revision().await;
     let fresh_client = || server.http.trust(&bench.api.pki.ca());
     let (http, (opened, ours_open)) = (fresh_client(), oneshot::channel());
@@ -137,13 +148,13 @@ async fn latency(bench: &Bench, server: &Server, lists: usize) -> (u64, Duration
     let began = Instant::now();
     let writer = async |index| {
         let (mut sent, (key, value)) = (Vec::new(), bench.template.copy(index));
-        for _ in 0..WRITES / WRITERS as usize {
+        for _ in 0..WRITES / writers as usize {
             let now = Instant::now();
             sent.push((bench.etcd.put(key.clone(), value.clone()).await, now));
         }
         sent
     };
-    let mut sent = join_all((0..WRITERS).map(writer)).await.concat();
+    let mut sent = join_all((0..writers).map(writer)).await.concat();
     let rate = (WRITES as f64 / began.elapsed().as_secs_f64()) as u64;
     sent.sort();
     let [ours, direct] = [ours, direct].map(|watcher| {
