@@ -43,7 +43,7 @@ const ROWS: &[Row] = rows! {
 pub const BY_LABEL: &str = "/api/v1/pods?labelSelector=app=app-007";
 pub const BY_NODE: &str = "/api/v1/pods?fieldSelector=spec.nodeName=node-00007";
 const CONNECTIONS: u32 = 32;
-pub const SMALL_LISTS: u32 = 200;
+pub const SMALL_LISTS: u32 = 1000;
 
 pub async fn run(bench: &Bench, wanted: &str) -> Vec<Comparison> {
     let (_running, sidecar) = bench.sidecar(&[]).await;
@@ -166,7 +166,7 @@ async fn event(bench: &Bench, server: &Server) -> Duration {
     let mut watchers =
         Watcher::open_all(bench, server, std::iter::repeat_n(String::new(), WATCHERS)).await;
     let each = async || client::deliver(bench, bench.template.copy(0), &mut watchers).await;
-    warm_cpu(server, 100, each).await / WATCHERS as u32
+    warm_cpu(server, 400, each).await / WATCHERS as u32
 }
 
 async fn start_up(_: &Bench, server: &Server) -> Duration {
