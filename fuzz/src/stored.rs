@@ -126,6 +126,11 @@ fn render(resource: &Arc<Resource>, form: impl Into<Form>, value: &[u8]) -> Opti
         let mut listed = Vec::new();
         encoder.list_item(&item, true, &mut listed);
         assert_eq!(encoder.list_item_len(value, REVISION), Ok(listed.len()));
+        if encoder.splices() {
+            let mut spliced = Vec::new();
+            let outcome = encoder.splice_list_item(value, REVISION, &mut spliced);
+            assert!(outcome.is_ok() && spliced == listed);
+        }
     }
     assert!(Delta::new(&item, value).item(value) == item);
     encoder.object(&item, REVISION, &mut body);

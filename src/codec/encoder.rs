@@ -146,7 +146,7 @@ impl Encoder {
 
     /// How many bytes [`list_item`](Self::list_item) adds for this value.
     pub fn list_item_len(&self, value: &[u8], resource_version: i64) -> Result<usize, DecodeError> {
-        if self.form.format == Format::Json || !self.is_plain() {
+        if !self.splices() {
             let mut item = Vec::new();
             self.item(value, resource_version, &mut item)?;
             return Ok(match self.form.format {
@@ -154,14 +154,40 @@ impl Encoder {
                 Format::Protobuf => wire::bytes_len(frame::ITEMS, item.len()),
             });
         }
+        self.with_splice(value, resource_version, |item| {
+            wire::bytes_len(frame::ITEMS, item.len())
+        })
+    }
+
+    /// Whether an item is the stored bytes but for its resourceVersion.
+    pub fn splices(&self) -> bool {
+        self.form.format == Format::Protobuf && self.is_plain()
+    }
+
+    /// [`item`](Self::item) and [`list_item`](Self::list_item) in one copy, for an encoder that
+    /// [`splices`](Self::splices).
+    pub fn splice_list_item(
+        &self,
+        value: &[u8],
+        resource_version: i64,
+        out: &mut Vec<u8>,
+    ) -> Result<(), DecodeError> {
+        self.with_splice(value, resource_version, |item| {
+            wire::put_header(frame::ITEMS, item.len(), out);
+            item.write(out);
+        })
+    }
+
+    fn with_splice<T>(
+        &self,
+        value: &[u8],
+        resource_version: i64,
+        take: impl FnOnce(Splice) -> T,
+    ) -> Result<T, DecodeError> {
         let served = convert::to_served(&self.resource, Stored::open(value)?, Nesting::MOST)?;
         let mut digits = itoa::Buffer::new();
-        let spliced = Splice::new(
-            &served.bytes,
-            RESOURCE_VERSION,
-            digits.format(resource_version),
-        )?;
-        Ok(wire::bytes_len(frame::ITEMS, spliced.len()))
+        let text = digits.format(resource_version);
+        Ok(take(Splice::new(&served.bytes, RESOURCE_VERSION, text)?))
     }
 
     /// Begins a list. Protobuf needs `items_len`, the sum of [`list_item_len`](Self::list_item_len).

@@ -146,15 +146,20 @@ impl Renderer {
         first: bool,
         out: &mut Vec<u8>,
     ) -> Result<(), ReadError> {
-        let Some(rendered) = self.cached(entry, entry.mod_revision) else {
-            return self.with_item(entry, entry.mod_revision, |encoder, item| {
+        let (revision, start) = (entry.mod_revision, out.len());
+        if self.encoder.splices() {
+            self.encoder
+                .splice_list_item(&entry.value, revision.0, out)
+                .map_err(|cause| undecodable(entry, cause))?;
+        } else if let Some(rendered) = self.cached(entry, revision) {
+            // In JSON an item only follows a separator, so it can be put together in place.
+            self.encoder.list_item(&[], first, out);
+            rendered.delta.write(&entry.value, out);
+        } else {
+            return self.with_item(entry, revision, |encoder, item| {
                 encoder.list_item(item, first, out)
             });
-        };
-        // In JSON an item only follows a separator, so it can be put together in place.
-        let start = out.len();
-        self.encoder.list_item(&[], first, out);
-        rendered.delta.write(&entry.value, out);
+        }
         self.effort += (out.len() - start) / COPYING_IS_CHEAPER;
         Ok(())
     }
