@@ -12,7 +12,7 @@ use crate::api::path::ResourcePath;
 use crate::api::status::Status;
 use crate::catalog::Served;
 use crate::codec::{self, Encoder, Format, yaml};
-use crate::mirror::{Change, Entry, State};
+use crate::mirror::{Change, Entry, State, Term};
 use crate::reads::{EventKind, ReadError};
 use crate::upstream::Key;
 
@@ -151,7 +151,9 @@ type Fault = Box<dyn std::error::Error>;
 fn compare(change: &Change, served: &Served) -> Result<(Option<String>, String), Fault> {
     let encoder = Encoder::new(served.resource.clone(), Format::Json);
     let read = |entry: &Entry| -> Result<Value, Fault> {
-        codec::check(Some(&served.resource), &entry.value, served.nesting)?;
+        if entry.has(Term::UNREADABLE) {
+            codec::check(Some(&served.resource), &entry.value, served.nesting)?;
+        }
         let (mut item, mut json) = (Vec::new(), Vec::new());
         encoder.item(&entry.value, entry.mod_revision.0, &mut item)?;
         encoder.object(&item, entry.mod_revision.0, &mut json);
