@@ -1,8 +1,8 @@
 //! Who is calling, and may they. The mirror holds what RBAC normally guards.
 
 mod attributes;
+mod cache;
 mod identity;
-mod memo;
 mod notes;
 mod reviews;
 

@@ -4,6 +4,7 @@
 //! sidecar's certificate. Both speak HTTP/1.1: upgrades need it, and on a shared HTTP/2 connection
 //! one caller's watches would use up the streams and the window of all the others.
 
+pub mod forward;
 mod kubeconfig;
 
 use std::path::Path;

@@ -14,8 +14,8 @@ use crate::api::nesting::Nesting;
 use crate::api::resource::Resource;
 use crate::catalog::{Layout, ObjectIndexer, node_term};
 use crate::codec::{self, Encoder, Format, Object, Pretty};
-use crate::mirror::{Filter, Mirror, Phase, Settings, Snapshot};
-use crate::upstream::{Event, Header, Key, KeyValue, Revision, Update};
+use crate::store::mirror::{Filter, Mirror, Phase, Settings, Snapshot};
+use crate::store::origin::etcd::{Event, Header, Key, KeyValue, Revision, Update};
 
 const PODS: i64 = 20_000;
 

@@ -25,9 +25,9 @@ use crate::api::custom;
 use crate::api::nesting::Nesting;
 use crate::api::resource::Resource;
 use crate::metrics::ResourceMetrics;
-use crate::mirror::{Entry, Snapshot};
-use crate::router::{self, Query, Router, Shape, Trace, Want};
-use crate::upstream::{Key, KeyRange};
+use crate::store::mirror::{Entry, Snapshot};
+use crate::store::origin::etcd::{Key, KeyRange};
+use crate::store::router::{self, Query, Router, Shape, Trace, Want};
 
 /// More CRDs than this are parsed again when they are used.
 const PARSED_DEFINITIONS: usize = 8192;

@@ -16,9 +16,9 @@ pub use self::demand::{Demands, OnDemand};
 pub use self::report::{Report, ResourceReport, Round, Verdict};
 use crate::catalog::Catalog;
 use crate::metrics::{self, ResourceMetrics};
-use crate::mirror::{Phase, State};
-use crate::router::{Query, Reason, Route, Router, Shape, Trace, Want};
-use crate::upstream::KeyRange;
+use crate::store::mirror::{Phase, State};
+use crate::store::origin::etcd::KeyRange;
+use crate::store::router::{Query, Reason, Route, Router, Shape, Trace, Want};
 
 /// The name under which keys that belong to no resource are checked.
 const OTHER_KEYS: &str = "(other)";

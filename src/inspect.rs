@@ -3,6 +3,7 @@
 //! Each answer is one document, which HTTP and gRPC both send as JSON and the commands read back.
 //! The rights that depend on an object are judged here, so that the two faces cannot differ in them.
 
+mod health;
 pub mod history;
 pub mod resources;
 pub mod stats;
@@ -12,12 +13,13 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 
+pub use self::health::Health;
 use crate::access::{Access, Caller};
 use crate::api::status::Status;
 use crate::checker::{Demands, Round};
-use crate::mirror::{Phase, State};
 use crate::reads::{ReadError, Reads};
-use crate::router::{Query, Reason, Route, Router, Shape, Trace, Want};
+use crate::store::mirror::{Phase, State};
+use crate::store::router::{Query, Reason, Route, Router, Shape, Trace, Want};
 
 /// Also what RBAC calls the stats, on gRPC too.
 pub const STATS_PATH: &str = "/watchcache/stats";

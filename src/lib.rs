@@ -23,23 +23,25 @@ pub mod client;
 #[cfg(feature = "server")]
 mod codec;
 #[cfg(feature = "server")]
+mod etcd_port;
+#[cfg(feature = "server")]
+mod grpc;
+#[cfg(feature = "server")]
+mod http;
+#[cfg(feature = "server")]
 mod inspect;
 #[cfg(feature = "server")]
 mod metrics;
 #[cfg(feature = "server")]
-mod mirror;
+mod net;
 #[cfg(feature = "server")]
 mod reads;
 #[cfg(feature = "server")]
-mod router;
-#[cfg(feature = "server")]
-mod server;
+mod store;
 #[cfg(feature = "client")]
 mod switch;
 #[cfg(feature = "client")]
 mod tls;
-#[cfg(feature = "server")]
-mod upstream;
 
 #[cfg(feature = "server")]
 #[doc(hidden)]

@@ -26,9 +26,9 @@ use crate::api::path::ResourcePath;
 use crate::api::status::Status;
 use crate::catalog::{Catalog, Served};
 use crate::metrics;
-use crate::mirror::Entry;
-use crate::router::{Query, Router, Shape, Trace, Want};
-use crate::upstream::Revision;
+use crate::store::mirror::Entry;
+use crate::store::origin::etcd::Revision;
+use crate::store::router::{Query, Router, Shape, Trace, Want};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Settings {

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use serde_json::{Value, json};
 
+use super::cache::{Digest, digest};
 use super::identity::User;
-use super::memo::{Digest, digest};
 use crate::api::fields::FieldSelector;
 use crate::api::go;
 use crate::api::labels::LabelSelector;

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use x509_parser::parse_x509_certificate;
 use x509_parser::x509::AttributeTypeAndValue;
 
-use super::memo::{Digest, digest};
+use super::cache::{Digest, digest};
 
 const AUTHENTICATED: &str = "system:authenticated";
 const CREDENTIAL_ID: &str = "authentication.kubernetes.io/credential-id";

@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::attributes::Attributes;
+use super::cache::{Answer, Cache, digest};
 use super::identity::{User, UserInfo};
-use super::memo::{Answer, Memo, digest};
 use crate::api::status::Status;
 use crate::apiserver::{ApiServer, Error};
 use crate::metrics;
@@ -26,9 +26,9 @@ pub struct Reviews {
     apiserver: Arc<ApiServer>,
     lifetimes: Lifetimes,
     /// `None` for a token that is not valid.
-    users: Memo<Option<Arc<User>>>,
+    users: Cache<Option<Arc<User>>>,
     /// The error is the authorizer's reason, which is often empty.
-    decisions: Memo<Result<(), Arc<str>>>,
+    decisions: Cache<Result<(), Arc<str>>>,
 }
 
 #[derive(Deserialize)]
@@ -56,8 +56,8 @@ impl Reviews {
         Self {
             apiserver,
             lifetimes,
-            users: Memo::new(),
-            decisions: Memo::new(),
+            users: Cache::new(),
+            decisions: Cache::new(),
         }
     }
 

@@ -6,7 +6,7 @@ use prometheus::IntGauge;
 
 use super::{Catalog, Served};
 use crate::metrics::ResourceMetrics;
-use crate::mirror::{Change, Entry, Filter, Interruption, Phase, Snapshot, Term};
+use crate::store::mirror::{Change, Entry, Filter, Interruption, Phase, Snapshot, Term};
 
 struct Flaw {
     term: Term,

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use super::index::aggregated_term;
 use super::{Catalog, Error, Served};
 use crate::api::resource::Resource;
-use crate::mirror::{Phase, Term};
-use crate::router::{Query, Shape, Trace, Want};
+use crate::store::mirror::{Phase, Term};
+use crate::store::router::{Query, Shape, Trace, Want};
 
 /// How long a read waits to learn the release, which is asked for every second until it is known.
 const RELEASE_WAIT: Duration = Duration::from_secs(3);

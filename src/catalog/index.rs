@@ -7,8 +7,8 @@ use super::{Layout, Mode, Owner};
 use crate::api::nesting::Nesting;
 use crate::api::resource::{Resource, SelectableField};
 use crate::codec::{self, DecodeError, Object};
-use crate::mirror::{Indexer, Term};
-use crate::upstream::KeyValue;
+use crate::store::mirror::{Indexer, Term};
+use crate::store::origin::etcd::KeyValue;
 
 pub fn label_term(key: &str, value: &str) -> Term {
     Term::of(("label", key, value))

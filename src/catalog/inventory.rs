@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Catalog, Error, Served};
 use crate::api::builtin::NEWEST_MINOR;
-use crate::router::{Query, Shape, Trace, Want};
+use crate::store::router::{Query, Shape, Trace, Want};
 
 pub struct Inventory {
     /// In the order of kube-apiserver's discovery.

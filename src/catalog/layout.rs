@@ -7,7 +7,7 @@ use fnv::FnvHashMap;
 use super::Mode;
 use crate::api::nesting::Nesting;
 use crate::api::resource::Resource;
-use crate::upstream::{Key, KeyRange};
+use crate::store::origin::etcd::{Key, KeyRange};
 
 const DEFINITIONS: &str = "apiextensions.k8s.io/customresourcedefinitions";
 pub(super) const API_SERVICES: &str = "apiregistration.k8s.io/apiservices";

@@ -5,8 +5,8 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::digest::Digests;
-use crate::mirror::Snapshot;
-use crate::upstream::{Connection, Error, Key, KeyRange, KeyValue, Pager};
+use crate::store::mirror::Snapshot;
+use crate::store::origin::etcd::{Connection, Error, Key, KeyRange, KeyValue, Pager};
 
 const MAX_EXAMPLES: usize = 20;
 /// A page that took longer than this is followed by a rest as long, which halves the load on etcd.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Checker, Mismatch, Round, Verdict};
-use crate::mirror::Phase;
+use crate::store::mirror::Phase;
 
 /// As many as this share one round.
 const WAITING: usize = 1024;

@@ -32,7 +32,7 @@ pub fn init(format: Format, level: Level) {
     let targets = Targets::new()
         .with_default(level.min(LevelFilter::WARN))
         .with_target("watchcache", level)
-        .with_target(crate::server::access_log::TARGET, LevelFilter::INFO);
+        .with_target(crate::net::access_log::TARGET, LevelFilter::INFO);
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(stderr)
         .with_target(false);

@@ -22,11 +22,11 @@ use self::plan::Plan;
 use self::values::Gate;
 use super::logging;
 use crate::api::nesting::Nesting;
-use crate::server::{
-    self, Address, Forwarder, Lifecycle, Limits, Listener, access_log, etcd, grpc, http,
-};
+use crate::apiserver::forward::Forwarder;
+use crate::net::{self, Address, Lifecycle, Limits, Listener, access_log};
 use crate::tls::ServerTls;
 use crate::{catalog, checker, metrics, switch};
+use crate::{grpc, http};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -147,7 +147,7 @@ fn listen(args: &Args, plan: Plan, parts: &Parts, lifecycle: &Lifecycle) -> anyh
                 lifecycle: lifecycle.clone(),
             }),
         };
-        lifecycle.connections.spawn(server::serve(
+        lifecycle.connections.spawn(net::serve(
             listener,
             access_log::wrap("http", args.access.access_log, api.face()),
             limits,
@@ -164,7 +164,7 @@ fn listen(args: &Args, plan: Plan, parts: &Parts, lifecycle: &Lifecycle) -> anyh
             access,
             max_request_bytes: limits.head_bytes,
         };
-        lifecycle.connections.spawn(server::serve(
+        lifecycle.connections.spawn(net::serve(
             listener,
             access_log::wrap("grpc", args.access.access_log, api.face()?),
             limits,
@@ -172,18 +172,18 @@ fn listen(args: &Args, plan: Plan, parts: &Parts, lifecycle: &Lifecycle) -> anyh
         ));
     }
     if let Some(listener) = bind("etcd", &args.etcd_port.etcd_listen, &plan.etcd_port.tls)? {
-        let face = etcd::Port::face(
+        let face = crate::etcd_port::Port::face(
             parts.router.clone(),
             plan.etcd_port.settings,
             reads.watchers().clone(),
             lifecycle.draining.clone(),
         );
-        let serving = server::serve(listener, face, limits, lifecycle.clone());
+        let serving = net::serve(listener, face, limits, lifecycle.clone());
         lifecycle.connections.spawn(serving);
     }
     if let Some(listener) = bind("metrics", &args.listen.metrics_listen, &None)? {
         // It is never drained: the kubelet and Prometheus get answers to the end.
-        tokio::spawn(server::serve(
+        tokio::spawn(net::serve(
             listener,
             http::probes_only(health.clone()),
             limits,

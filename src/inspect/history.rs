@@ -12,9 +12,9 @@ use crate::api::path::ResourcePath;
 use crate::api::status::Status;
 use crate::catalog::Served;
 use crate::codec::{self, Encoder, Format, yaml};
-use crate::mirror::{Change, Entry, State, Term};
 use crate::reads::{EventKind, ReadError};
-use crate::upstream::Key;
+use crate::store::mirror::{Change, Entry, State, Term};
+use crate::store::origin::etcd::Key;
 
 /// Once the diffs take this much, older changes are only counted.
 const MOST_BYTES: usize = 16 << 20;

@@ -9,8 +9,8 @@ use quick_cache::{OptionsBuilder, Weighter};
 
 use crate::api::accept::Form;
 use crate::codec::Delta;
-use crate::mirror::{Entry, Mirror};
-use crate::upstream::Revision;
+use crate::store::mirror::{Entry, Mirror};
+use crate::store::origin::etcd::Revision;
 
 const ITEM_OVERHEAD: usize = 192;
 /// Each has its share of the budget, so with many of them a large object would fit in none.

@@ -1,9 +1,10 @@
 //! The one error of a read, and the Status that a client sees for it.
 
 use crate::api::status::Status;
+use crate::catalog;
 use crate::codec::DecodeError;
-use crate::upstream::{self, Key};
-use crate::{catalog, router};
+use crate::store::origin::etcd::{self as upstream, Key};
+use crate::store::router;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum ReadError {

@@ -15,9 +15,9 @@ use crate::api::status::Status;
 use crate::api::token::Token;
 use crate::catalog::Served;
 use crate::codec::ListMeta;
-use crate::mirror::{Entry, Term};
-use crate::router::{Query, Shape, Source, Trace};
-use crate::upstream::{Key, KeyRange};
+use crate::store::mirror::{Entry, Term};
+use crate::store::origin::etcd::{Key, KeyRange};
+use crate::store::router::{Query, Shape, Source, Trace};
 
 const KEPT_BYTES: usize = 8 << 20;
 

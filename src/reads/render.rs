@@ -7,8 +7,8 @@ use super::{ReadError, Watching};
 use crate::api::accept::{Form, View};
 use crate::catalog::Served;
 use crate::codec::{DecodeError, Encoder, Format};
-use crate::mirror::Entry;
-use crate::upstream::Revision;
+use crate::store::mirror::Entry;
+use crate::store::origin::etcd::Revision;
 
 /// About a quarter of a millisecond of transcoding.
 const EFFORT_PER_BREATH: usize = 96 << 10;

@@ -7,9 +7,9 @@ use tokio::time::Instant;
 use super::scope::{Narrowing, Scope};
 use super::{ReadError, Reads};
 use crate::metrics;
-use crate::mirror::{Entry, Term};
-use crate::router::{Pages, Source};
-use crate::upstream::KeyRange;
+use crate::store::mirror::{Entry, Term};
+use crate::store::origin::etcd::KeyRange;
+use crate::store::router::{Pages, Source};
 
 /// A clone continues from the same place.
 #[derive(Clone)]

@@ -9,8 +9,8 @@ use crate::api::shard::ShardKey;
 use crate::api::status::Status;
 use crate::catalog::{Served, label_term, node_term};
 use crate::codec::{self, Object};
-use crate::mirror::{Entry, Snapshot, Term};
-use crate::upstream::{Key, KeyRange};
+use crate::store::mirror::{Entry, Snapshot, Term};
+use crate::store::origin::etcd::{Key, KeyRange};
 
 /// What a request names: a resource, and perhaps a namespace and an object.
 #[derive(Clone)]

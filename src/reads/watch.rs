@@ -14,9 +14,9 @@ use super::scope::{Narrowing, Scope};
 use super::{ReadError, Reads, Target, admit, want};
 use crate::api::options::{At, Params, WatchOptions, WatchStart};
 use crate::api::status::Status;
-use crate::mirror::Filter;
-use crate::router::{self, Query, Shape, Trace};
-use crate::upstream::{KeyRange, Revision};
+use crate::store::mirror::Filter;
+use crate::store::origin::etcd::{KeyRange, Revision};
+use crate::store::router::{self, Query, Shape, Trace};
 
 /// A watch with no timeout of its own lasts between this and twice this, as in kube-apiserver.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);

@@ -9,9 +9,9 @@ use super::values::{
 };
 use crate::api::nesting::Nesting;
 use crate::cli::logging;
+use crate::net::Address;
 use crate::reads::Budget;
-use crate::server::Address;
-use crate::upstream::Endpoint;
+use crate::store::origin::etcd::Endpoint;
 
 #[derive(clap::Args)]
 #[command(

@@ -10,10 +10,10 @@ use super::args::Etcd;
 use super::plan::key_pair;
 use super::values::period;
 use crate::access::Reach;
-use crate::server::Address;
-use crate::server::etcd::{Callers, Settings};
+use crate::etcd_port::{Callers, Settings};
+use crate::net::Address;
+use crate::store::origin::etcd::Endpoint;
 use crate::tls::ServerTls;
-use crate::upstream::Endpoint;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The etcd port")]

@@ -9,12 +9,12 @@ use super::plan::Plan;
 use super::values::Gate;
 use crate::catalog::{Catalog, ObjectIndexer};
 use crate::checker::{Checker, Demands, OnDemand};
+use crate::inspect::Health;
 use crate::inspect::Inspector;
-use crate::mirror::{self, Follower, Mirror};
 use crate::reads::{self, Reads};
-use crate::router::{self, Gates, Router};
-use crate::server::Health;
-use crate::upstream::Upstream;
+use crate::store::mirror::{self, Follower, Mirror};
+use crate::store::origin::etcd::Upstream;
+use crate::store::router::{self, Gates, Router};
 
 pub struct Parts {
     pub router: Arc<Router>,

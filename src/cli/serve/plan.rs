@@ -11,9 +11,9 @@ use super::etcd_port::PortPlan;
 use super::release;
 use crate::access::{self, Access};
 use crate::catalog::{Layout, Mode};
-use crate::server::Address;
+use crate::net::Address;
+use crate::store::origin::etcd::{Credentials, Endpoint};
 use crate::tls::{ClientTls, KeyPair, ServerTls};
-use crate::upstream::{Credentials, Endpoint};
 
 const DEFAULT_MINOR: u32 = 34;
 

@@ -9,8 +9,8 @@ use crate::catalog::Catalog;
 use crate::codec;
 use crate::inspect::history::Reach;
 use crate::inspect::writers;
-use crate::mirror::{Change, Entry, Mirror, State};
-use crate::upstream::Key;
+use crate::store::mirror::{Change, Entry, Mirror, State};
+use crate::store::origin::etcd::Key;
 
 /// A key's writers are read from this many of its changes.
 const SAMPLED_CHANGES: usize = 20;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::mirror::{Change, Entry};
 use crate::reads::ReadError;
 use crate::reads::scope::Scope;
-use crate::upstream::Revision;
+use crate::store::mirror::{Change, Entry};
+use crate::store::origin::etcd::Revision;
 
 pub enum Event {
     /// `entry` is to be shown with `revision` as its resourceVersion.

@@ -10,12 +10,12 @@ use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use super::event::{Event, EventKind, translate};
 use crate::metrics::{self, Counted};
-use crate::mirror::{Batch, Entry};
 use crate::reads::scan::Scan;
 use crate::reads::scope::Scope;
 use crate::reads::{ReadError, Reads};
-use crate::router::Feed;
-use crate::upstream::Revision;
+use crate::store::mirror::{Batch, Entry};
+use crate::store::origin::etcd::Revision;
+use crate::store::router::Feed;
 
 pub struct Watching {
     running: Option<(Box<Running>, OwnedSemaphorePermit, Counted)>,

@@ -1,0 +1,251 @@
+//! Get, List and Watch.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use async_stream::try_stream;
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use prost::Message;
+use tonic::metadata::MetadataMap;
+use tonic::{Request, Response};
+
+use super::convert::{self, Items};
+use crate::access::{Access, Attributes, Caller};
+use crate::api::options::Params;
+use crate::api::path::ResourcePath;
+use crate::api::status::Status;
+use crate::net::observe;
+use crate::proto::v1::watch_cache_server::WatchCache;
+use crate::proto::v1::{
+    GetRequest, GetResponse, ListRequest, ListResponse, WatchRequest, WatchResponse,
+};
+use crate::reads::{Listing, ReadError, Reads, Watching};
+use crate::store::router::Trace;
+
+/// A message ends with the item that takes it past this size, far below clients' 4 MiB limit.
+const MESSAGE_BYTES: usize = 56 << 10;
+
+pub type Answer<T> = Result<Response<T>, tonic::Status>;
+type Replies<T> = BoxStream<'static, Result<T, tonic::Status>>;
+
+pub struct Service {
+    pub reads: Arc<Reads>,
+    pub access: Arc<Access>,
+}
+
+/// The fields that every request has.
+#[derive(Debug)]
+struct Subject {
+    group: String,
+    version: String,
+    resource: String,
+    namespace: String,
+    encoding: i32,
+    with_storage: bool,
+}
+
+macro_rules! subject {
+    ($request:expr) => {
+        Subject {
+            group: std::mem::take(&mut $request.group),
+            version: std::mem::take(&mut $request.version),
+            resource: std::mem::take(&mut $request.resource),
+            namespace: std::mem::take(&mut $request.namespace),
+            encoding: $request.encoding,
+            with_storage: $request.with_storage,
+        }
+    };
+}
+
+#[tonic::async_trait]
+impl WatchCache for Service {
+    type ListStream = Replies<ListResponse>;
+    type WatchStream = Replies<WatchResponse>;
+
+    async fn get(&self, request: Request<GetRequest>) -> Answer<GetResponse> {
+        let (caller, mut request) = split(request);
+        let mut call = Call::new("get", caller, subject!(request));
+        let answer = async {
+            let params = Params {
+                resource_version: request.resource_version,
+                ..Params::default()
+            };
+            let mut items = self.open(&call, Some(request.name), &params).await?;
+            let entry = self
+                .reads
+                .get(&items.target, &params, &mut call.trace)
+                .await?;
+            Ok(GetResponse {
+                item: Some(items.item(&entry, entry.mod_revision)?),
+            })
+        }
+        .await;
+        call.finish(answer)
+    }
+
+    async fn list(&self, request: Request<ListRequest>) -> Answer<Self::ListStream> {
+        let (caller, mut request) = split(request);
+        let mut call = Call::new("list", caller, subject!(request));
+        let answer = async {
+            let params = request.into();
+            let items = self.open(&call, None, &params).await?;
+            let listing = self
+                .reads
+                .list(&items.target, &params, None, &mut call.trace)
+                .await?;
+            Ok(list_replies(listing, items))
+        }
+        .await;
+        call.finish(answer)
+    }
+
+    async fn watch(&self, request: Request<WatchRequest>) -> Answer<Self::WatchStream> {
+        let (caller, mut request) = split(request);
+        let mut call = Call::new("watch", caller, subject!(request));
+        let answer = async {
+            let params = request.into();
+            let items = self.open(&call, None, &params).await?;
+            let watching = self
+                .reads
+                .watch(&items.target, &params, &mut call.trace)
+                .await?;
+            Ok(watch_replies(watching, items))
+        }
+        .await;
+        call.finish(answer)
+    }
+}
+
+impl Service {
+    /// Authorizes the read, and only then looks up its resource.
+    async fn open(
+        &self,
+        call: &Call,
+        name: Option<String>,
+        params: &Params,
+    ) -> Result<Items, ReadError> {
+        let Subject {
+            group,
+            version,
+            resource,
+            namespace,
+            encoding,
+            with_storage,
+        } = &call.subject;
+        if resource.is_empty() {
+            return Err(
+                Status::bad_request("resource is required: a plural name such as pods").into(),
+            );
+        }
+        let path = ResourcePath {
+            group: group.clone(),
+            version: version.clone(),
+            plural: resource.clone(),
+            namespace: Some(namespace.clone()).filter(|n| !n.is_empty()),
+            name,
+            ..ResourcePath::default()
+        };
+        let asked = Attributes::selection(call.verb, &path, params);
+        self.access.permit(&call.caller, &asked).await?;
+        let target = self.reads.target(path).await?;
+        let form = convert::form(*encoding, &target)?;
+        let renderer = self.reads.renderer(&target.served, form);
+        Ok(Items::new(target, renderer, *with_storage))
+    }
+}
+
+pub fn split<T>(request: Request<T>) -> (Caller, T) {
+    let (_, mut extensions, message) = request.into_parts();
+    (extensions.remove().unwrap_or_default(), message)
+}
+
+struct Call {
+    verb: &'static str,
+    caller: Caller,
+    subject: Subject,
+    trace: Trace,
+    started: Instant,
+}
+
+impl Call {
+    fn new(verb: &'static str, caller: Caller, subject: Subject) -> Self {
+        Self {
+            verb,
+            caller,
+            subject,
+            trace: Trace::default(),
+            started: Instant::now(),
+        }
+    }
+
+    fn finish<T>(self, answer: Result<T, ReadError>) -> Answer<T> {
+        let answer = answer.map_err(ReadError::into_status);
+        let code = answer.as_ref().map_or_else(|status| status.code, |_| 200);
+        observe(
+            "grpc",
+            self.verb,
+            &self.subject,
+            code,
+            &self.trace,
+            self.started,
+        );
+        let mut answer = answer.map(Response::new).map_err(convert::status);
+        self.annotate(match &mut answer {
+            Ok(response) => response.metadata_mut(),
+            Err(status) => status.metadata_mut(),
+        });
+        answer
+    }
+
+    fn annotate(&self, metadata: &mut MetadataMap) {
+        if let Ok(value) = self.trace.cache_status().try_into() {
+            metadata.insert("cache-status", value);
+        }
+        if let Some(age) = self.trace.age {
+            metadata.insert("age", age.as_secs().into());
+        }
+    }
+}
+
+fn list_replies(mut listing: Listing, mut items: Items) -> Replies<ListResponse> {
+    let empty = ListResponse {
+        resource_version: listing.meta.resource_version.to_string(),
+        r#continue: listing.meta.continue_token.clone().unwrap_or_default(),
+        remaining_item_count: listing.meta.remaining,
+        items: Vec::new(),
+    };
+    let replies = try_stream! {
+        let (mut reply, mut bytes) = (empty.clone(), 0);
+        loop {
+            let page = listing.next().await?;
+            if page.is_empty() {
+                break;
+            }
+            for entry in page {
+                if bytes >= MESSAGE_BYTES {
+                    yield std::mem::replace(&mut reply, empty.clone());
+                    bytes = 0;
+                    items.renderer.breathe().await;
+                }
+                let item = items.item(&entry, entry.mod_revision)?;
+                bytes += item.encoded_len();
+                reply.items.push(item);
+            }
+        }
+        yield reply;
+    };
+    replies.boxed()
+}
+
+fn watch_replies(mut watching: Watching, mut items: Items) -> Replies<WatchResponse> {
+    let replies = try_stream! {
+        while let Some(events) = watching.next().await {
+            for event in events? {
+                yield items.event(event)?;
+                items.renderer.breathe_in(&watching).await;
+            }
+        }
+    };
+    replies.boxed()
+}

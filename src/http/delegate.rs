@@ -1,0 +1,96 @@
+//! Under `--apiserver-kubeconfig`: which requests are answered here, and which by kube-apiserver.
+//!
+//! A read is tried here first, after its review. If the outcome is one that kube-apiserver might
+//! not share, nothing has been sent yet, and the request is forwarded instead.
+
+use http::request::Parts;
+use http::{Method, StatusCode};
+use hyper::body::Incoming;
+
+use super::discovery::Page;
+use super::reply::Response;
+use super::{Api, Exchange};
+use crate::access::{Attributes, Credential, impersonates};
+use crate::api::path;
+use crate::apiserver::forward::{Forwarder, Why, wants_upgrade};
+use crate::reads::ReadError;
+
+impl Api {
+    pub(super) async fn answer_or_forward(
+        &self,
+        exchange: &mut Exchange,
+        body: Incoming,
+        forwarder: &Forwarder,
+    ) -> Result<Response, ReadError> {
+        let request = &exchange.request;
+        let target = request.uri.path();
+        if target.split('/').nth(1) == Some("watchcache") {
+            return Box::pin(self.answer(exchange)).await;
+        }
+        exchange.can_forward = forwarder.can_carry(request);
+        let why = match (foreseen(request), path::parse(target)) {
+            (Some(why), _) => why,
+            (None, Ok(Some(path))) => {
+                exchange.caller = self.access.admit(request).await?;
+                let answer = self.resource(exchange, path).await;
+                match doubt(&answer).filter(|_| exchange.can_forward) {
+                    Some(why) => why,
+                    None => return answer,
+                }
+            }
+            // The sidecar's own discovery lists just what such a caller can get here.
+            (None, Ok(None)) if !exchange.can_forward && Page::parse(target).is_some() => {
+                return Box::pin(self.answer(exchange)).await;
+            }
+            (None, Ok(None)) => Why::NonResource,
+            (None, Err(_)) if exchange.can_forward => Why::Invalid,
+            (None, Err(fault)) => return Err(fault.into()),
+        };
+        exchange.verb = "forward";
+        let response = Box::pin(forwarder.send(&mut exchange.request, body, why)).await?;
+        exchange.forwarded = true;
+        Ok(response)
+    }
+
+    /// Whether the caller may see the metrics of custom resources, which tell what CRDs there are.
+    pub(super) async fn may_see_all_metrics(&self, request: &Parts) -> bool {
+        let judged = async {
+            let caller = self.access.admit(request).await?;
+            let asked = Attributes::url("get", "/metrics");
+            self.access.permit(&caller, &asked).await
+        };
+        self.forwarder.is_none() || Box::pin(judged).await.is_ok()
+    }
+}
+
+/// What sends a request to kube-apiserver whatever its path is.
+fn foreseen(request: &Parts) -> Option<Why> {
+    if impersonates(&request.headers) {
+        Some(Why::Impersonation)
+    } else if wants_upgrade(&request.headers) {
+        Some(Why::Upgrade)
+    } else if request.method != Method::GET {
+        Some(Why::Write)
+    } else {
+        matches!(Credential::of(request), Credential::None).then_some(Why::Anonymous)
+    }
+}
+
+/// Why this outcome of a read must not be the last word, if it must not.
+fn doubt(answer: &Result<Response, ReadError>) -> Option<Why> {
+    let status = match answer {
+        Ok(response) => {
+            return (response.status() == StatusCode::NOT_FOUND).then_some(Why::NotStored);
+        }
+        Err(ReadError::Refused(status)) => status,
+        Err(error) => return error.needs_apiserver().then_some(Why::Unservable),
+    };
+    let names_object = status.details.as_ref().is_some_and(|d| !d.name.is_empty());
+    match status.code {
+        404 if names_object => None,
+        404 | 405 => Some(Why::NotStored),
+        406 => Some(Why::Accept),
+        400 | 422 => Some(Why::Invalid),
+        _ => None,
+    }
+}

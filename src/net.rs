@@ -1,0 +1,43 @@
+//! Listeners, connections, TLS and draining, for every protocol.
+
+pub mod access_log;
+pub mod connection;
+mod cork;
+mod listener;
+mod stall;
+
+use std::time::Instant;
+
+pub use self::connection::{Lifecycle, Limits, serve};
+pub use self::listener::{Address, Listener};
+use crate::metrics;
+use crate::store::router::Trace;
+
+/// Counts and logs a request once the head of its reply is known.
+pub fn observe(
+    listener: &str,
+    verb: &str,
+    subject: &dyn std::fmt::Debug,
+    code: u16,
+    trace: &Trace,
+    started: Instant,
+) {
+    let seconds = started.elapsed().as_secs_f64();
+    metrics::REQUESTS
+        .with_label_values(&[listener, verb, itoa::Buffer::new().format(code)])
+        .inc();
+    metrics::REQUEST_SECONDS
+        .with_label_values(&[listener, verb])
+        .observe(seconds);
+    let (source, reason) = trace.labels();
+    tracing::debug!(
+        listener,
+        verb,
+        ?subject,
+        code,
+        source,
+        reason,
+        seconds,
+        "request"
+    );
+}

@@ -1,0 +1,237 @@
+//! Accepts connections and speaks TLS, HTTP/1.1 and HTTP/2 on them, for every listener.
+
+use std::convert::Infallible;
+use std::net::IpAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use http::{Request, Response};
+use hyper::body::Incoming;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::conn::auto;
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tower::{Service, ServiceExt};
+
+use super::cork::Corked;
+use super::listener::{Io, Listener};
+use super::stall::{self, Watched};
+use crate::access::{Certified, Peer};
+use crate::api::status::Status;
+use crate::http::refusal;
+use crate::metrics::{self, Counted};
+use crate::tls::ServerTls;
+
+/// For a TLS handshake and the first request.
+const OPENING_TIMEOUT: Duration = Duration::from_secs(10);
+/// For an HTTP/1.1 connection between requests. Go's clients give up theirs after 90 s.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+const PING_INTERVAL: Duration = Duration::from_secs(60);
+const MAX_STREAMS: u32 = 1000;
+const SEND_BUFFER: usize = 128 << 10;
+/// Past the connection limit, this many more are accepted just to be told so, each for a moment.
+const REFUSALS_AT_ONCE: usize = 64;
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    /// For each listener.
+    pub connections: usize,
+    pub head_bytes: usize,
+    pub stall: Duration,
+}
+
+/// How a listener is stopped.
+#[derive(Clone, Default)]
+pub struct Lifecycle {
+    /// Once cancelled, nothing is accepted, and connections close after their open requests.
+    pub draining: CancellationToken,
+    pub connections: TaskTracker,
+}
+
+/// What a face keeps for as long as one connection lasts: one value of each type.
+#[derive(Clone, Default)]
+pub struct Locals(Arc<parking_lot::Mutex<http::Extensions>>);
+
+impl Locals {
+    pub fn get<T: Clone + Send + Sync + 'static>(&self, first: impl FnOnce() -> T) -> T {
+        self.0.lock().get_or_insert_with(first).clone()
+    }
+}
+
+/// What a listener serves. The request's extensions hold its [`Peer`] and its [`Locals`].
+pub trait Face:
+    Service<
+        Request<Incoming>,
+        Response = Response<tonic::body::Body>,
+        Error = Infallible,
+        Future: Send,
+    > + Clone
+    + Send
+    + Sync
+    + 'static
+{
+}
+
+impl<S> Face for S where
+    S: Service<
+            Request<Incoming>,
+            Response = Response<tonic::body::Body>,
+            Error = Infallible,
+            Future: Send,
+        > + Clone
+        + Send
+        + Sync
+        + 'static
+{
+}
+
+struct Shared<S> {
+    face: S,
+    builder: auto::Builder<stall::Executor>,
+    tls: Option<Arc<ServerTls>>,
+    draining: CancellationToken,
+}
+
+/// Accepts connections until the lifecycle drains.
+pub async fn serve(listener: Listener, face: impl Face, limits: Limits, lifecycle: Lifecycle) {
+    let shared = Arc::new(Shared {
+        face,
+        builder: builder(limits),
+        tls: listener.tls.clone(),
+        draining: lifecycle.draining.clone(),
+    });
+    let places = Arc::new(Semaphore::new(limits.connections));
+    let refusals = Arc::new(Semaphore::new(REFUSALS_AT_ONCE));
+    let gauge = metrics::CONNECTIONS.with_label_values(&[listener.name]);
+    while let Some(accepted) = lifecycle
+        .draining
+        .run_until_cancelled(listener.accept())
+        .await
+    {
+        let (stream, from) = match accepted {
+            Ok(both) => both,
+            Err(error) => {
+                tracing::warn!(listener = listener.name, %error, "cannot accept a connection");
+                sleep(ACCEPT_RETRY).await;
+                continue;
+            }
+        };
+        let shared = shared.clone();
+        if let Ok(place) = places.clone().try_acquire_owned() {
+            let held = (place, Counted::new(&gauge));
+            lifecycle.connections.spawn(async move {
+                stall::guard(Box::pin(shared.open(stream, from, true)), limits.stall).await;
+                drop(held);
+            });
+            continue;
+        }
+        metrics::LIMITED.with_label_values(&["connections"]).inc();
+        if let Ok(place) = refusals.clone().try_acquire_owned() {
+            tokio::spawn(async move {
+                let _ = timeout(REFUSAL_TIMEOUT, Box::pin(shared.open(stream, from, false))).await;
+                drop(place);
+            });
+        }
+    }
+}
+
+fn builder(limits: Limits) -> auto::Builder<stall::Executor> {
+    let mut builder = auto::Builder::new(stall::Executor(limits.stall));
+    builder
+        .http1()
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE_TIMEOUT)
+        .max_buf_size(limits.head_bytes);
+    builder
+        .http2()
+        .timer(TokioTimer::new())
+        .keep_alive_interval(PING_INTERVAL)
+        .keep_alive_timeout(PING_INTERVAL)
+        .max_concurrent_streams(MAX_STREAMS)
+        .max_send_buf_size(SEND_BUFFER)
+        .max_header_list_size(limits.head_bytes.try_into().unwrap_or(u32::MAX));
+    builder
+}
+
+impl<S: Face> Shared<S> {
+    async fn open(&self, io: Box<dyn Io>, address: Option<IpAddr>, admitted: bool) {
+        let peer = |certified| Peer { address, certified };
+        let Some(tls) = &self.tls else {
+            return self.speak(io, peer(None), admitted).await;
+        };
+        match timeout(
+            OPENING_TIMEOUT,
+            Box::pin(TlsAcceptor::from(tls.config()).accept(io)),
+        )
+        .await
+        {
+            Ok(Ok(stream)) => {
+                let chain = stream.get_ref().1.peer_certificates();
+                let certified = chain.and_then(Certified::from_chain).map(Arc::new);
+                self.speak(Box::new(stream), peer(certified), admitted)
+                    .await;
+            }
+            Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
+            Err(_) => tracing::debug!("a TLS handshake timed out"),
+        }
+    }
+
+    async fn speak(&self, io: Box<dyn Io>, peer: Peer, admitted: bool) {
+        let used = Arc::new(AtomicBool::new(false));
+        let (face, note_use) = (self.face.clone(), used.clone());
+        let locals = Locals::default();
+        let service = service_fn(move |mut request: Request<Incoming>| {
+            note_use.store(true, Ordering::Relaxed);
+            request.extensions_mut().insert(peer.clone());
+            request.extensions_mut().insert(locals.clone());
+            let face = face.clone();
+            async move {
+                let response = match admitted {
+                    true => face.oneshot(request).await?,
+                    false => refusal(
+                        &request,
+                        Status::too_many_requests(
+                            "too many connections (--max-connections); try again shortly",
+                        ),
+                    ),
+                };
+                Ok::<_, Infallible>(response.map(Watched))
+            }
+        });
+        let mut connection = pin!(
+            self.builder
+                .serve_connection_with_upgrades(TokioIo::new(Corked::new(io)), service)
+        );
+        let unused = async {
+            sleep(OPENING_TIMEOUT).await;
+            if used.load(Ordering::Relaxed) {
+                std::future::pending::<()>().await;
+            }
+        };
+        // A child token, so that busy connections do not contend for one list of waiters.
+        let draining = self.draining.child_token();
+        let result = tokio::select! {
+            biased;
+            result = &mut connection => result,
+            () = unused => {
+                connection.as_mut().graceful_shutdown();
+                timeout(OPENING_TIMEOUT, connection).await.unwrap_or(Ok(()))
+            }
+            () = draining.cancelled() => {
+                connection.as_mut().graceful_shutdown();
+                connection.await
+            }
+        };
+        if let Err(error) = result {
+            tracing::debug!(%error, "a connection ended with an error");
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Turns etcd's pages and events into published states. It does no I/O.
+
+use std::sync::Arc;
+
+use super::history::History;
+use super::state::Generation;
+use super::{Change, Commit, Entry, Mirror, Phase, Snapshot, State};
+use crate::store::origin::etcd::{Header, KeyValue, Update};
+
+/// The only way to change a mirror. There is one, and it cannot be cloned.
+pub struct Writer {
+    pub mirror: Arc<Mirror>,
+}
+
+impl Mirror {
+    /// Adds a page to the side buffer of a rebuild.
+    pub(super) fn fill(&self, snapshot: &mut Snapshot, page: Vec<KeyValue>) {
+        for kv in page {
+            let entry = Entry::held(kv, &*self.indexer);
+            snapshot.set(&entry.key.clone(), Some(entry));
+        }
+    }
+}
+
+impl Writer {
+    /// Swaps in new contents, listed at `header`'s revision.
+    pub fn replace(&mut self, mut snapshot: Snapshot, header: Header, phase: Phase) {
+        let old = self.mirror.state();
+        let disowned = old.phase() == Phase::Quarantined;
+        let generation = Arc::new(Generation {
+            phase,
+            quarantined: false.into(),
+            cluster_id: header.cluster_id,
+            lineage: old.lineage() + u64::from(disowned),
+            trusted_from: if disowned {
+                header.revision
+            } else {
+                old.trusted_from()
+            },
+        });
+        snapshot.revision = header.revision;
+        let state = State {
+            generation,
+            snapshot,
+            history: History::starting_at(header.revision),
+        };
+        let wakers = self.mirror.wakers.lock();
+        self.mirror.state.store(Arc::new(state));
+        wakers.wake_all();
+        drop(wakers);
+        self.mirror.published.send_replace(());
+        let mut replaced = self.mirror.replaced.lock();
+        replaced.retain(|family| family.strong_count() > 0);
+        if !old.snapshot.is_empty() {
+            replaced.push(Arc::downgrade(&old.snapshot.family));
+        }
+        drop((replaced, old));
+        self.mirror.listing.send_replace(false);
+    }
+
+    /// Applies whole revisions, and publishes them at once.
+    pub fn apply(&mut self, update: Update) {
+        let mirror = &self.mirror;
+        let mut state = State::clone(&mirror.state());
+        let mut commits = Vec::new();
+        let mut events = update
+            .events
+            .into_iter()
+            .filter(|event| mirror.settings.holds(&event.key))
+            .peekable();
+        while let Some(revision) = events.peek().map(|event| event.revision) {
+            let mut changes = Vec::with_capacity(1);
+            while let Some(event) = events.next_if(|event| event.revision == revision) {
+                let current = event.value.map(|kv| Entry::held(kv, &*mirror.indexer));
+                let previous = state.snapshot.set(&event.key, current.clone());
+                changes.push(Change {
+                    key: event.key,
+                    revision,
+                    current,
+                    previous,
+                });
+            }
+            state.snapshot.revision = revision;
+            commits.push(state.history.push(changes, &state.snapshot));
+        }
+        state.snapshot.revision = update.revision;
+        state
+            .history
+            .trim(mirror.settings.history_age, mirror.settings.history_bytes);
+        self.publish(state, &commits);
+    }
+
+    /// Lets history age while nothing is written.
+    pub fn trim(&mut self) {
+        let mut state = State::clone(&self.mirror.state());
+        if state.history.trim(
+            self.mirror.settings.history_age,
+            self.mirror.settings.history_bytes,
+        ) {
+            self.publish(state, &[]);
+        }
+    }
+
+    /// Marks first and wakes last: whoever sees the state also sees its marks.
+    fn publish(&mut self, state: State, commits: &[Arc<Commit>]) {
+        let wakers = self.mirror.wakers.lock();
+        let marked = wakers.mark(commits.iter().flat_map(|commit| &commit.changes));
+        let replaced = self.mirror.state.swap(Arc::new(state));
+        drop(wakers);
+        self.mirror.published.send_replace(());
+        for waiter in marked {
+            waiter.wake();
+        }
+        drop(replaced);
+    }
+}

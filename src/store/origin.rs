@@ -1,0 +1,3 @@
+//! Where keys and values come from.
+
+pub mod etcd;
