@@ -86,8 +86,7 @@ async fn serve(args: Args, writer: &Handle) -> anyhow::Result<()> {
         workers.spawn(endless(release::follow(
             apiserver,
             parts.catalog.clone(),
-            args.behaviour.kubernetes_version,
-            args.behaviour.runtime_config.clone(),
+            args.behaviour.release.clone(),
         )));
     }
     let periodic = checker_settings(&args)?;
@@ -118,7 +117,7 @@ async fn endless(worker: impl Future<Output = ()>) -> anyhow::Error {
 
 fn checker_settings(args: &Args) -> anyhow::Result<Option<checker::Settings>> {
     let fatal = switch::is_on("KUBE_WATCHCACHE_CONSISTENCY_CHECKER").map_err(anyhow::Error::msg)?;
-    let enabled = fatal || Gate::DetectCacheInconsistency.is_on(&args.behaviour.feature_gates);
+    let enabled = fatal || args.behaviour.release.is_on(Gate::DetectCacheInconsistency);
     Ok(enabled.then_some(checker::Settings {
         period: args.behaviour.check_period,
         fatal,

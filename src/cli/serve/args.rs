@@ -4,9 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::etcd_port::EtcdPort;
-use super::values::{
-    Gate, Switch, budget, count, duration, head_size, minor_version, period, size,
-};
+use super::values::{budget, count, duration, head_size, period, size};
 use crate::api::nesting::Nesting;
 use crate::cli::logging;
 use crate::net::Address;
@@ -115,18 +113,11 @@ pub struct Access {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Behaviour")]
 pub struct Behaviour {
-    /// The cluster's release, which decides the built-in resources [default: kube-apiserver's, or else 1.34]
-    #[arg(long, value_name = "X.Y", value_parser = minor_version)]
-    pub kubernetes_version: Option<u32>,
-    /// API versions to turn on or off, as on kube-apiserver: storage.k8s.io/v1beta1=true
-    #[arg(long, value_name = "GROUP/VERSION=BOOL,...", value_delimiter = ',')]
-    pub runtime_config: Vec<Switch<String>>,
+    #[command(flatten)]
+    pub release: super::release::Flags,
     /// Resources to neither hold nor serve, such as events that are kept in another etcd
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     pub exclude_resources: Vec<String>,
-    /// ConsistentListFromCache, DetectCacheInconsistency, ListFromCacheSnapshot, ResilientWatchCacheInitialization and WatchList; all are on by default
-    #[arg(long, value_name = "NAME=BOOL,...", value_delimiter = ',')]
-    pub feature_gates: Vec<Switch<Gate>>,
     /// How often the mirror's digests are compared with etcd's
     #[arg(long, value_name = "DURATION", value_parser = period, default_value = "5m")]
     pub check_period: Duration,

@@ -32,7 +32,7 @@ impl Parts {
         draining: CancellationToken,
     ) -> (Self, Follower, OnDemand) {
         let (layout, limits, behaviour) = (&plan.layout, &args.limits, &args.behaviour);
-        let is_on = |gate: Gate| gate.is_on(&behaviour.feature_gates);
+        let is_on = |gate: Gate| behaviour.release.is_on(gate);
 
         let upstream = Upstream::new(
             plan.endpoints.clone(),

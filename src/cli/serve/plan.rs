@@ -8,14 +8,11 @@ use anyhow::{Context, anyhow, bail, ensure};
 use super::apiserver::{self, Cluster};
 use super::args::{self, Args};
 use super::etcd_port::PortPlan;
-use super::release;
 use crate::access::{self, Access};
 use crate::catalog::{Layout, Mode};
 use crate::net::Address;
 use crate::store::origin::etcd::{Credentials, Endpoint};
 use crate::tls::{ClientTls, KeyPair, ServerTls};
-
-const DEFAULT_MINOR: u32 = 34;
 
 pub struct Plan {
     pub endpoints: Vec<Endpoint>,
@@ -125,14 +122,12 @@ fn etcd(args: &args::Etcd) -> anyhow::Result<(Vec<Endpoint>, Credentials)> {
 
 fn layout(args: &Args) -> anyhow::Result<Layout> {
     let behaviour = &args.behaviour;
-    let minor = behaviour.kubernetes_version;
-    let mode = match (&args.apiserver.apiserver_kubeconfig, minor) {
-        (None, _) => Mode::Alone,
-        (Some(_), Some(_)) => Mode::Beside,
-        (Some(_), None) => Mode::Following,
+    let mode = match &args.apiserver.apiserver_kubeconfig {
+        None => Mode::Alone,
+        Some(_) if behaviour.release.is_fixed() => Mode::Beside,
+        Some(_) => Mode::Following,
     };
-    let minor = minor.unwrap_or(DEFAULT_MINOR);
-    let resources = release::folders(minor, mode == Mode::Following, &behaviour.runtime_config)?;
+    let resources = behaviour.release.folders(mode == Mode::Following)?;
     let mut layout = Layout::new(
         &args.etcd.etcd_prefix,
         resources,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::bail;
 
-use super::values::Switch;
+use super::values::{Gate, Switch, minor_version};
 use crate::api::builtin::{self, NEWEST_MINOR, OLDEST_MINOR};
 use crate::api::resource::Resource;
 use crate::apiserver::ApiServer;
@@ -14,12 +14,42 @@ use crate::catalog::Catalog;
 const PERIOD: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(1);
 
+const DEFAULT_MINOR: u32 = 34;
+
+/// The flags that say which kube-apiserver the sidecar answers as.
+#[derive(Clone, clap::Args)]
+#[group(id = "release")]
+pub struct Flags {
+    /// The cluster's release, which decides the built-in resources [default: kube-apiserver's, or else 1.34]
+    #[arg(long, value_name = "X.Y", value_parser = minor_version)]
+    kubernetes_version: Option<u32>,
+    /// API versions to turn on or off, as on kube-apiserver: storage.k8s.io/v1beta1=true
+    #[arg(long, value_name = "GROUP/VERSION=BOOL,...", value_delimiter = ',')]
+    runtime_config: Vec<Switch<String>>,
+    /// ConsistentListFromCache, DetectCacheInconsistency, ListFromCacheSnapshot, ResilientWatchCacheInitialization and WatchList; all are on by default
+    #[arg(long, value_name = "NAME=BOOL,...", value_delimiter = ',')]
+    feature_gates: Vec<Switch<Gate>>,
+}
+
+impl Flags {
+    /// Whether the release is given, rather than learnt from kube-apiserver.
+    pub fn is_fixed(&self) -> bool {
+        self.kubernetes_version.is_some()
+    }
+
+    pub fn is_on(&self, gate: Gate) -> bool {
+        gate.is_on(&self.feature_gates)
+    }
+
+    /// The resources whose keys the mirror must know. If `following`, those of every release.
+    pub fn folders(&self, following: bool) -> anyhow::Result<Vec<Resource>> {
+        let minor = self.kubernetes_version.unwrap_or(DEFAULT_MINOR);
+        folders(minor, following, &self.runtime_config)
+    }
+}
+
 /// The resources of 1.`minor`, and with `others`, those that only other releases have a folder for.
-pub fn folders(
-    minor: u32,
-    others: bool,
-    switches: &[Switch<String>],
-) -> anyhow::Result<Vec<Resource>> {
+fn folders(minor: u32, others: bool, switches: &[Switch<String>]) -> anyhow::Result<Vec<Resource>> {
     let rest = (OLDEST_MINOR..=NEWEST_MINOR).rev().filter(|_| others);
     let minors: Vec<_> = [minor].into_iter().chain(rest).collect();
     let is_known = |switch: &&Switch<String>| {
@@ -69,12 +99,8 @@ fn names(switch: &Switch<String>, resource: &Resource) -> bool {
 
 /// Keeps the catalog on kube-apiserver's release, unless one is `fixed`. It also logs when
 /// kube-apiserver is lost and found, which no single request does.
-pub async fn follow(
-    apiserver: Arc<ApiServer>,
-    catalog: Arc<Catalog>,
-    fixed: Option<u32>,
-    switches: Vec<Switch<String>>,
-) {
+pub async fn follow(apiserver: Arc<ApiServer>, catalog: Arc<Catalog>, flags: Flags) {
+    let (fixed, switches) = (flags.kubernetes_version, flags.runtime_config);
     let (mut known, mut failing) = (None, false);
     loop {
         let answer = apiserver.release().await;
