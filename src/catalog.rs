@@ -18,7 +18,7 @@ use quick_cache::sync::Cache;
 use tokio_util::sync::CancellationToken;
 
 pub use self::activity::observe;
-pub use self::cluster::{Mode, Stumbles};
+pub use self::cluster::{LateFailures, Mode};
 pub use self::index::{ObjectIndexer, label_term, node_term};
 pub use self::layout::{Layout, Owner};
 use crate::api::custom;
@@ -45,7 +45,7 @@ pub struct Served {
     pub excluded: bool,
     pub nesting: Nesting,
     pub metrics: ResourceMetrics,
-    pub stumbles: Stumbles,
+    pub late_failures: LateFailures,
 }
 
 impl Served {
@@ -58,7 +58,7 @@ impl Served {
             excluded: layout.excludes(&resource.directory),
             nesting: layout.nesting,
             metrics: ResourceMetrics::new(&resource.group, &resource.plural),
-            stumbles: Stumbles::default(),
+            late_failures: LateFailures::default(),
             resource,
         })
     }

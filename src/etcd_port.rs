@@ -1,4 +1,4 @@
-//! The etcd face: the mirror answers the ranges and watches that it can, and etcd all the rest.
+//! The etcd front end: the mirror answers the ranges and watches that it can, and etcd all the rest.
 //!
 //! Whatever is in doubt is forwarded, so that every refusal is etcd's own.
 
@@ -25,7 +25,7 @@ use tonic::body::Body;
 use self::vouch::Voucher;
 use crate::access::Credential;
 use crate::metrics;
-use crate::net::connection::{Face, Locals};
+use crate::net::connection::{ConnectionState, Handler};
 use crate::store::origin::etcd::Link;
 use crate::store::router::{Reason, Route, Router, Trace};
 
@@ -71,13 +71,13 @@ struct Call {
 }
 
 impl Port {
-    /// `watchers` holds the places under the limit on watches.
-    pub fn face(
+    /// `watchers` holds the permits under the limit on watches.
+    pub fn handler(
         router: Arc<Router>,
         settings: Settings,
         watchers: Arc<Semaphore>,
         draining: CancellationToken,
-    ) -> impl Face {
+    ) -> impl Handler {
         let port = Arc::new(Self {
             voucher: Voucher::start(&router),
             router,
@@ -124,7 +124,11 @@ impl Port {
         trace: &mut Trace,
     ) -> Result<Response, Status> {
         self.admit(&head)?;
-        let locals = head.extensions.get::<Locals>().cloned().unwrap_or_default();
+        let locals = head
+            .extensions
+            .get::<ConnectionState>()
+            .cloned()
+            .unwrap_or_default();
         let call = Call {
             link: locals.get(|| Arc::new(Link::new(self.router.upstream().clone()))),
             port: self,

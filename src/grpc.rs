@@ -1,4 +1,4 @@
-//! The gRPC face: `watchcache.v1.WatchCache` and `Inspect`, reflection and health.
+//! The gRPC front end: `watchcache.v1.WatchCache` and `Inspect`, reflection and health.
 
 mod convert;
 mod inspect;
@@ -23,7 +23,7 @@ use crate::access::{Access, Attributes};
 use crate::api::status::Status;
 use crate::inspect::Health;
 use crate::inspect::{Inspector, STATS_PATH};
-use crate::net::connection::Face;
+use crate::net::connection::Handler;
 use crate::proto::v1::inspect_server::InspectServer;
 use crate::proto::v1::watch_cache_server::{SERVICE_NAME, WatchCacheServer};
 use crate::reads::Reads;
@@ -40,7 +40,7 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn face(self) -> Result<impl Face, tonic_reflection::server::Error> {
+    pub fn handler(self) -> Result<impl Handler, tonic_reflection::server::Error> {
         let (reporter, health) = tonic_health::server::health_reporter();
         tokio::spawn(report_health(self.health, reporter));
         let reflection = || {

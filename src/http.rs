@@ -1,4 +1,4 @@
-//! The HTTP face: Kubernetes' paths, the probes and the sidecar's own pages.
+//! The HTTP front end: Kubernetes' paths, the probes and the sidecar's own pages.
 
 mod body;
 mod delegate;
@@ -27,7 +27,7 @@ use crate::apiserver::forward::Forwarder;
 use crate::checker::Checker;
 use crate::inspect::Health;
 use crate::inspect::{Inspector, STATS_PATH};
-use crate::net::connection::Face;
+use crate::net::connection::Handler;
 use crate::net::observe;
 use crate::reads::{ReadError, Reads};
 use crate::store::router::Trace;
@@ -58,7 +58,7 @@ struct Exchange {
 }
 
 impl Api {
-    pub fn face(self) -> impl Face {
+    pub fn handler(self) -> impl Handler {
         let api = Arc::new(self);
         tower::service_fn(move |request: Request<Incoming>| {
             let api = api.clone();

@@ -1,7 +1,7 @@
 //! What the commands show of etcd: stats, an object's history, the resources, a digest round.
 //!
 //! Each answer is one document, which HTTP and gRPC both send as JSON and the commands read back.
-//! The rights that depend on an object are judged here, so that the two faces cannot differ in them.
+//! The rights that depend on an object are judged here, so that the two front ends cannot differ in them.
 
 mod health;
 pub mod history;

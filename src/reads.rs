@@ -75,7 +75,7 @@ impl Reads {
         &self.catalog
     }
 
-    /// The places under the limit on watches, which all faces share.
+    /// The permits under the limit on watches, which all front ends share.
     pub fn watchers(&self) -> &Arc<Semaphore> {
         &self.watchers
     }
@@ -146,9 +146,9 @@ impl Reads {
     }
 }
 
-/// A place among the open `what`, which the flag `--max-WHAT` limits.
-fn admit(places: &Arc<Semaphore>, what: &str) -> Result<OwnedSemaphorePermit, Status> {
-    places.clone().try_acquire_owned().map_err(|_| {
+/// A permit among the open `what`, which the flag `--max-WHAT` limits.
+fn admit(permits: &Arc<Semaphore>, what: &str) -> Result<OwnedSemaphorePermit, Status> {
+    permits.clone().try_acquire_owned().map_err(|_| {
         metrics::LIMITED.with_label_values(&[what]).inc();
         Status::too_many_requests(format!(
             "too many {what} are open (--max-{what}); try again shortly"

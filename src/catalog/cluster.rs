@@ -15,7 +15,7 @@ use crate::store::router::{Query, Shape, Trace, Want};
 /// How long a read waits to learn the release, which is asked for every second until it is known.
 const RELEASE_WAIT: Duration = Duration::from_secs(3);
 /// Twice client-go's longest pause before a retry.
-const DOUBT: Duration = Duration::from_secs(120);
+const FAILURE_MEMORY: Duration = Duration::from_secs(120);
 
 /// Whether there is a kube-apiserver to turn to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,15 +31,15 @@ pub enum Mode {
 /// When a list, and a watch, of one resource last failed midway at an object that only
 /// kube-apiserver can serve. The retry would meet it too, in history if it is gone by then.
 #[derive(Default)]
-pub struct Stumbles(Mutex<[Option<Instant>; 2]>);
+pub struct LateFailures(Mutex<[Option<Instant>; 2]>);
 
-impl Stumbles {
+impl LateFailures {
     pub fn note(&self, watch: bool) {
         self.0.lock()[usize::from(watch)] = Some(Instant::now());
     }
 
     fn is_recent(&self, watch: bool) -> bool {
-        self.0.lock()[usize::from(watch)].is_some_and(|when| when.elapsed() < DOUBT)
+        self.0.lock()[usize::from(watch)].is_some_and(|when| when.elapsed() < FAILURE_MEMORY)
     }
 }
 
@@ -88,12 +88,12 @@ impl Catalog {
 
     /// Whether a list or a watch is likely to fail after its first byte, when it is too late to
     /// forward it. A watch is judged by its whole resource: what is encrypted once will be again.
-    pub fn is_doubtful(&self, served: &Served, watch: bool) -> bool {
+    pub fn may_fail_midway(&self, served: &Served, watch: bool) -> bool {
         let is_flawed = || {
             let (state, range) = (self.router.mirror().state(), served.range());
             let mut flawed = state.snapshot().with_term(&range, Term::UNREADABLE);
             flawed.next().is_some()
         };
-        served.stumbles.is_recent(watch) || (watch && is_flawed())
+        served.late_failures.is_recent(watch) || (watch && is_flawed())
     }
 }

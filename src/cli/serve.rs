@@ -81,7 +81,7 @@ async fn serve(args: Args, writer: &Handle) -> anyhow::Result<()> {
     workers.spawn(endless(upstream.clone().track_versions()));
     workers.spawn(endless(catalog::observe(parts.catalog.clone())));
     let mirror = parts.router.mirror().clone();
-    workers.spawn(endless(parts.reads.cache().clone().tend(mirror)));
+    workers.spawn(endless(parts.reads.cache().clone().maintain(mirror)));
     if let Some(apiserver) = apiserver {
         workers.spawn(endless(release::follow(
             apiserver,
@@ -148,7 +148,7 @@ fn listen(args: &Args, plan: Plan, parts: &Parts, lifecycle: &Lifecycle) -> anyh
         };
         lifecycle.connections.spawn(net::serve(
             listener,
-            access_log::wrap("http", args.access.access_log, api.face()),
+            access_log::wrap("http", args.access.access_log, api.handler()),
             limits,
             lifecycle.clone(),
         ));
@@ -165,19 +165,19 @@ fn listen(args: &Args, plan: Plan, parts: &Parts, lifecycle: &Lifecycle) -> anyh
         };
         lifecycle.connections.spawn(net::serve(
             listener,
-            access_log::wrap("grpc", args.access.access_log, api.face()?),
+            access_log::wrap("grpc", args.access.access_log, api.handler()?),
             limits,
             lifecycle.clone(),
         ));
     }
     if let Some(listener) = bind("etcd", &args.etcd_port.etcd_listen, &plan.etcd_port.tls)? {
-        let face = crate::etcd_port::Port::face(
+        let handler = crate::etcd_port::Port::handler(
             parts.router.clone(),
             plan.etcd_port.settings,
             reads.watchers().clone(),
             lifecycle.draining.clone(),
         );
-        let serving = net::serve(listener, face, limits, lifecycle.clone());
+        let serving = net::serve(listener, handler, limits, lifecycle.clone());
         lifecycle.connections.spawn(serving);
     }
     if let Some(listener) = bind("metrics", &args.listen.metrics_listen, &None)? {

@@ -51,11 +51,11 @@ impl Call {
         }
     }
 
-    /// `place` is kept until the reply has ended.
+    /// `permit` is kept until the reply has ended.
     pub(super) async fn forward(
         &self,
         mut body: Body,
-        place: Option<OwnedSemaphorePermit>,
+        permit: Option<OwnedSemaphorePermit>,
     ) -> Result<Response, Status> {
         let stop = ENDLESS
             .contains(&self.head.uri.path())
@@ -83,7 +83,7 @@ impl Call {
         Ok(response.map(|body| {
             let mut reader = Reader::new(body, WHOLE_UP_TO);
             frame::body(stream! {
-                let _held = (place, ends_request);
+                let _held = (permit, ends_request);
                 let trailers = loop {
                     let piece = tokio::select! {
                         biased;

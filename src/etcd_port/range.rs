@@ -40,11 +40,12 @@ impl Call {
         if let Ok(response) = answer {
             return Ok(response);
         }
-        let place = match request.range_end.is_empty() || request.count_only || request.limit == 1 {
+        let permit = match request.range_end.is_empty() || request.count_only || request.limit == 1
+        {
             true => None,
             false => self.port.router.queue_list().await,
         };
-        self.forward(frame::unary(message), place).await
+        self.forward(frame::unary(message), permit).await
     }
 
     fn mirrored_range(&self, request: &RangeRequest, payload: &[u8]) -> Result<KeyRange, Reason> {

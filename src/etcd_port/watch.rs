@@ -144,11 +144,11 @@ impl Session {
         } else if self.slots.contains_key(&id) {
             return Err(DUPLICATE_ID);
         }
-        let Ok(place) = self.call.port.watchers.clone().try_acquire_owned() else {
+        let Ok(permit) = self.call.port.watchers.clone().try_acquire_owned() else {
             metrics::LIMITED.with_label_values(&["watchers"]).inc();
             return Err(TOO_MANY);
         };
-        let held = (place, Counted::new(&metrics::WATCHERS));
+        let held = (permit, Counted::new(&metrics::WATCHERS));
         let asked = self.progress_wanted.subscribe();
         let watcher = Watcher::new(self.call.clone(), id, create, &message, asked);
         let (steps, abort) = abortable(watcher.run(message).map(move |step| {

@@ -226,7 +226,7 @@ fn list_replies(mut listing: Listing, mut items: Items) -> Replies<ListResponse>
                 if bytes >= MESSAGE_BYTES {
                     yield std::mem::replace(&mut reply, empty.clone());
                     bytes = 0;
-                    items.renderer.breathe().await;
+                    items.renderer.yield_if_over_budget().await;
                 }
                 let item = items.item(&entry, entry.mod_revision)?;
                 bytes += item.encoded_len();
@@ -243,7 +243,7 @@ fn watch_replies(mut watching: Watching, mut items: Items) -> Replies<WatchRespo
         while let Some(events) = watching.next().await {
             for event in events? {
                 yield items.event(event)?;
-                items.renderer.breathe_in(&watching).await;
+                items.renderer.yield_in_watch(&watching).await;
             }
         }
     };

@@ -65,7 +65,7 @@ pub async fn list(
                 tracing::warn!(error = error.to_string(), "aborted a list after its first byte");
                 writer.ended = true;
                 if error.needs_apiserver() {
-                    served.stumbles.note(false);
+                    served.late_failures.note(false);
                 }
             }
             yield chunk;
@@ -88,7 +88,7 @@ impl ListWriter {
         while out.len() < CHUNK && !self.ended {
             if let Some(entry) = self.page.next() {
                 self.item(&entry, &mut out)?;
-                self.renderer.breathe().await;
+                self.renderer.yield_if_over_budget().await;
                 continue;
             }
             self.page = self.listing.next().await?.into_iter();
@@ -145,7 +145,7 @@ pub fn watch(mut watching: Watching, mut renderer: Renderer, served: Arc<Served>
                 }
                 if out.len() >= CHUNK {
                     yield Ok(std::mem::replace(&mut out, Vec::with_capacity(CHUNK_CAPACITY)).into());
-                    renderer.breathe_in(&watching).await;
+                    renderer.yield_in_watch(&watching).await;
                 }
             }
             if !out.is_empty() {
@@ -153,7 +153,7 @@ pub fn watch(mut watching: Watching, mut renderer: Renderer, served: Arc<Served>
             }
         };
         if error.needs_apiserver() {
-            served.stumbles.note(true);
+            served.late_failures.note(true);
         }
         let mut out = Vec::new();
         codec::error_event(renderer.format(), &error.into_status().to_json(), &mut out);

@@ -11,10 +11,10 @@ use super::page_not_found;
 use super::reply::{Response, text};
 use crate::api::builtin;
 use crate::inspect::Health;
-use crate::net::connection::Face;
+use crate::net::connection::Handler;
 
-/// The face of `--metrics-listen`.
-pub fn probes_only(health: Arc<Health>) -> impl Face {
+/// The handler of `--metrics-listen`.
+pub fn probes_only(health: Arc<Health>) -> impl Handler {
     tower::service_fn(move |request: Request<Incoming>| {
         std::future::ready(Ok::<_, Infallible>(
             answer(&health, request.uri().path(), false).unwrap_or_else(page_not_found),

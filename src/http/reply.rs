@@ -141,7 +141,7 @@ pub fn annotate(headers: &mut HeaderMap, trace: &Trace) {
     }
 }
 
-/// Turns a request away before any face has seen it, in the protocol that it speaks.
+/// Turns a request away before any handler has seen it, in the protocol that it speaks.
 pub fn refusal<B>(request: &Request<B>, status: Status) -> Response {
     if header(request.headers(), CONTENT_TYPE)
         .is_some_and(|media| media.starts_with("application/grpc"))

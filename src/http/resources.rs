@@ -143,7 +143,7 @@ impl Api {
         verb: Verb,
     ) -> Result<Response, ReadError> {
         let (watch, served) = (verb == Verb::Watch, target.served.clone());
-        if exchange.can_forward && self.reads.catalog().is_doubtful(&served, watch) {
+        if exchange.can_forward && self.reads.catalog().may_fail_midway(&served, watch) {
             let why = "some of its objects can be served only by kube-apiserver";
             return Err(ReadError::Unservable(why.to_owned()));
         }

@@ -52,7 +52,7 @@ pub struct Group {
 
 /// A key, or a watcher's folder.
 #[derive(Serialize, Deserialize)]
-pub struct Place {
+pub struct Location {
     pub key: String,
     #[serde(skip)]
     owner: Option<Arc<Served>>,
@@ -61,14 +61,14 @@ pub struct Place {
 #[derive(Serialize, Deserialize)]
 pub struct Large {
     #[serde(flatten)]
-    pub place: Place,
+    pub location: Location,
     pub bytes: usize,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Rewritten {
     #[serde(flatten)]
-    pub place: Place,
+    pub location: Location,
     /// Within history.
     pub changes: usize,
     /// etcd's count of the writes since the key was created. Zero if it is deleted.
@@ -81,7 +81,7 @@ pub struct Rewritten {
 #[serde(rename_all = "camelCase")]
 pub struct Laggard {
     #[serde(flatten)]
-    pub place: Place,
+    pub location: Location,
     pub revisions_behind: i64,
     /// How long its oldest unsent change has waited. `None` if that has left history.
     pub seconds_behind: Option<u64>,
@@ -123,16 +123,19 @@ impl Inspector {
 }
 
 impl Stats {
-    fn places(&mut self) -> impl Iterator<Item = &mut Place> {
-        let largest = self.largest.iter_mut().map(|row| &mut row.place);
-        let rewritten = self.most_rewritten.iter_mut().map(|row| &mut row.place);
-        let lagging = self.lagging_watchers.iter_mut().map(|row| &mut row.place);
+    fn locations(&mut self) -> impl Iterator<Item = &mut Location> {
+        let largest = self.largest.iter_mut().map(|row| &mut row.location);
+        let rewritten = self.most_rewritten.iter_mut().map(|row| &mut row.location);
+        let lagging = self
+            .lagging_watchers
+            .iter_mut()
+            .map(|row| &mut row.location);
         largest.chain(rewritten).chain(lagging)
     }
 
     /// The resources whose objects are named, each once.
     fn named(&mut self) -> Vec<Arc<Served>> {
-        let mut owners: Vec<_> = self.places().filter_map(|p| p.owner.clone()).collect();
+        let mut owners: Vec<_> = self.locations().filter_map(|p| p.owner.clone()).collect();
         owners.sort_by_key(|served| served.id);
         owners.dedup_by_key(|served| served.id);
         owners
@@ -140,15 +143,16 @@ impl Stats {
 
     /// Leaves only sizes and counts of a resource's objects, or of the keys of no resource.
     fn hide(&mut self, served: Option<&Served>) {
-        let is_its = |place: &Place| place.owner.as_ref().map(|o| o.id) == served.map(|s| s.id);
+        let is_its =
+            |location: &Location| location.owner.as_ref().map(|o| o.id) == served.map(|s| s.id);
         let folder = served
             .map(|served| served.folder.clone())
             .unwrap_or_default();
         for row in self.most_rewritten.iter_mut() {
-            row.writers.retain(|_| !is_its(&row.place));
+            row.writers.retain(|_| !is_its(&row.location));
         }
-        for place in self.places().filter(|place| is_its(place)) {
-            place.key = format!("{folder}(hidden)");
+        for location in self.locations().filter(|location| is_its(location)) {
+            location.key = format!("{folder}(hidden)");
         }
     }
 }

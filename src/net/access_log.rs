@@ -17,7 +17,7 @@ use hyper::body::Incoming;
 use tonic::body::Body;
 use tower::ServiceExt;
 
-use super::connection::Face;
+use super::connection::Handler;
 use crate::access::{Notes, Peer};
 
 /// The target of these lines, which `--log-level` does not silence.
@@ -31,12 +31,12 @@ const PROBES: [&str; 5] = [
     "/grpc.health.v1.Health/Watch",
 ];
 
-/// `face`, logged if `enabled`.
-pub fn wrap(listener: &'static str, enabled: bool, face: impl Face) -> impl Face {
+/// `handler`, logged if `enabled`.
+pub fn wrap(listener: &'static str, enabled: bool, handler: impl Handler) -> impl Handler {
     tower::service_fn(move |mut request: Request<Incoming>| {
-        let face = face.clone();
+        let handler = handler.clone();
         if !enabled || PROBES.contains(&request.uri().path()) {
-            return Either::Left(face.oneshot(request));
+            return Either::Left(handler.oneshot(request));
         }
         let mut line = Line {
             listener,
@@ -54,7 +54,7 @@ pub fn wrap(listener: &'static str, enabled: bool, face: impl Face) -> impl Face
         };
         request.extensions_mut().insert(line.notes.clone());
         Either::Right(Box::pin(async move {
-            let response = face.oneshot(request).await?;
+            let response = handler.oneshot(request).await?;
             line.status = Some(response.status().as_u16());
             line.read(response.headers());
             Ok::<_, Infallible>(response.map(|body| Body::new(Logged { body, line })))

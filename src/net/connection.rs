@@ -56,18 +56,18 @@ pub struct Lifecycle {
     pub connections: TaskTracker,
 }
 
-/// What a face keeps for as long as one connection lasts: one value of each type.
+/// What a handler keeps for as long as one connection lasts: one value of each type.
 #[derive(Clone, Default)]
-pub struct Locals(Arc<parking_lot::Mutex<http::Extensions>>);
+pub struct ConnectionState(Arc<parking_lot::Mutex<http::Extensions>>);
 
-impl Locals {
+impl ConnectionState {
     pub fn get<T: Clone + Send + Sync + 'static>(&self, first: impl FnOnce() -> T) -> T {
         self.0.lock().get_or_insert_with(first).clone()
     }
 }
 
-/// What a listener serves. The request's extensions hold its [`Peer`] and its [`Locals`].
-pub trait Face:
+/// What a listener serves. The request's extensions hold its [`Peer`] and its [`ConnectionState`].
+pub trait Handler:
     Service<
         Request<Incoming>,
         Response = Response<tonic::body::Body>,
@@ -80,7 +80,7 @@ pub trait Face:
 {
 }
 
-impl<S> Face for S where
+impl<S> Handler for S where
     S: Service<
             Request<Incoming>,
             Response = Response<tonic::body::Body>,
@@ -94,21 +94,26 @@ impl<S> Face for S where
 }
 
 struct Shared<S> {
-    face: S,
+    handler: S,
     builder: auto::Builder<stall::Executor>,
     tls: Option<Arc<ServerTls>>,
     draining: CancellationToken,
 }
 
 /// Accepts connections until the lifecycle drains.
-pub async fn serve(listener: Listener, face: impl Face, limits: Limits, lifecycle: Lifecycle) {
+pub async fn serve(
+    listener: Listener,
+    handler: impl Handler,
+    limits: Limits,
+    lifecycle: Lifecycle,
+) {
     let shared = Arc::new(Shared {
-        face,
+        handler,
         builder: builder(limits),
         tls: listener.tls.clone(),
         draining: lifecycle.draining.clone(),
     });
-    let places = Arc::new(Semaphore::new(limits.connections));
+    let permits = Arc::new(Semaphore::new(limits.connections));
     let refusals = Arc::new(Semaphore::new(REFUSALS_AT_ONCE));
     let gauge = metrics::CONNECTIONS.with_label_values(&[listener.name]);
     while let Some(accepted) = lifecycle
@@ -125,8 +130,8 @@ pub async fn serve(listener: Listener, face: impl Face, limits: Limits, lifecycl
             }
         };
         let shared = shared.clone();
-        if let Ok(place) = places.clone().try_acquire_owned() {
-            let held = (place, Counted::new(&gauge));
+        if let Ok(permit) = permits.clone().try_acquire_owned() {
+            let held = (permit, Counted::new(&gauge));
             lifecycle.connections.spawn(async move {
                 stall::guard(Box::pin(shared.open(stream, from, true)), limits.stall).await;
                 drop(held);
@@ -134,10 +139,10 @@ pub async fn serve(listener: Listener, face: impl Face, limits: Limits, lifecycl
             continue;
         }
         metrics::LIMITED.with_label_values(&["connections"]).inc();
-        if let Ok(place) = refusals.clone().try_acquire_owned() {
+        if let Ok(permit) = refusals.clone().try_acquire_owned() {
             tokio::spawn(async move {
                 let _ = timeout(REFUSAL_TIMEOUT, Box::pin(shared.open(stream, from, false))).await;
-                drop(place);
+                drop(permit);
             });
         }
     }
@@ -161,7 +166,7 @@ fn builder(limits: Limits) -> auto::Builder<stall::Executor> {
     builder
 }
 
-impl<S: Face> Shared<S> {
+impl<S: Handler> Shared<S> {
     async fn open(&self, io: Box<dyn Io>, address: Option<IpAddr>, admitted: bool) {
         let peer = |certified| Peer { address, certified };
         let Some(tls) = &self.tls else {
@@ -186,16 +191,16 @@ impl<S: Face> Shared<S> {
 
     async fn speak(&self, io: Box<dyn Io>, peer: Peer, admitted: bool) {
         let used = Arc::new(AtomicBool::new(false));
-        let (face, note_use) = (self.face.clone(), used.clone());
-        let locals = Locals::default();
+        let (handler, note_use) = (self.handler.clone(), used.clone());
+        let locals = ConnectionState::default();
         let service = service_fn(move |mut request: Request<Incoming>| {
             note_use.store(true, Ordering::Relaxed);
             request.extensions_mut().insert(peer.clone());
             request.extensions_mut().insert(locals.clone());
-            let face = face.clone();
+            let handler = handler.clone();
             async move {
                 let response = match admitted {
-                    true => face.oneshot(request).await?,
+                    true => handler.oneshot(request).await?,
                     false => refusal(
                         &request,
                         Status::too_many_requests(

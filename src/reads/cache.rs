@@ -100,18 +100,18 @@ impl RenderCache {
 
     /// Follows the mirror's size, and frees the renderings of values that have left it and its
     /// history, for ever.
-    pub async fn tend(self: Arc<Self>, mirror: Arc<Mirror>) {
+    pub async fn maintain(self: Arc<Self>, mirror: Arc<Mirror>) {
         let mut listing = mirror.listing();
         loop {
             listing.mark_unchanged();
             let (cache, spare) = (self.clone(), mirror.spare());
-            let tending = tokio::task::spawn_blocking(move || {
+            let sweep = tokio::task::spawn_blocking(move || {
                 cache
                     .items
                     .retain(|_, rendered| rendered.source.strong_count() > 0);
                 cache.items.set_capacity(cache.budget.bytes(spare) as u64);
             });
-            if tending.await.is_err() {
+            if sweep.await.is_err() {
                 return;
             }
             _ = tokio::time::timeout(SWEEP_PERIOD, listing.changed()).await;

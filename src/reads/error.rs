@@ -60,7 +60,7 @@ impl ReadError {
                 Status::too_large_revision(asked.0, current.0)
             }
             Self::Route(Expired { asked, oldest }) => Status::too_old_revision(asked.0, oldest.0),
-            Self::Route(Disowned) => Status::expired(message),
+            Self::Route(Invalidated) => Status::expired(message),
             Self::TooSlow => Status::unavailable(message),
             Self::Route(Upstream(_)) => {
                 Status::unavailable(format!("cannot read from etcd: {message}"))

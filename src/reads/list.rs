@@ -29,7 +29,7 @@ pub struct Listing {
     rest: Scan,
     /// Set if the mirror answers, to count the list when it ends.
     counted: Option<Arc<Served>>,
-    _place: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 struct Survey {
@@ -53,8 +53,10 @@ impl Reads {
         self.check_selectors(params)?;
         let mut options = params.list(&target.served.resource)?;
         let scope = Scope::new(target, std::mem::take(&mut options.selection))?;
-        let place = admit(&self.lists, "lists")?;
-        let listing = self.open_list(scope, &options, measure, place, trace).await;
+        let permit = admit(&self.lists, "lists")?;
+        let listing = self
+            .open_list(scope, &options, measure, permit, trace)
+            .await;
         trace.record(&target.served.metrics, listing.is_ok());
         listing.map_err(|error| match options.start {
             Some(start) if error.is_compacted() => Status::expired_token(
@@ -74,7 +76,7 @@ impl Reads {
         scope: Arc<Scope>,
         options: &ListOptions,
         measure: Option<&Renderer>,
-        place: OwnedSemaphorePermit,
+        permit: OwnedSemaphorePermit,
         trace: &mut Trace,
     ) -> Result<Listing, ReadError> {
         let shape = if options.limit.is_some() && scope.selection.is_empty() {
@@ -165,7 +167,7 @@ impl Reads {
             kept,
             rest,
             counted,
-            _place: place,
+            _permit: permit,
         })
     }
 }

@@ -11,10 +11,10 @@ use crate::store::mirror::Entry;
 use crate::store::origin::etcd::Revision;
 
 /// About a quarter of a millisecond of transcoding.
-const EFFORT_PER_BREATH: usize = 96 << 10;
-const CHANGES_COME_FIRST: usize = 16;
-const COPYING_IS_CHEAPER: usize = 4;
-const TREES_ARE_DEARER: usize = 4;
+const EFFORT_PER_TURN: usize = 96 << 10;
+const CHANGES_TURN_FACTOR: usize = 16;
+const COPY_COST_DIVISOR: usize = 4;
+const TREE_COST_FACTOR: usize = 4;
 
 /// An encoder for one resource and format, with the cache behind it.
 pub struct Renderer {
@@ -23,7 +23,7 @@ pub struct Renderer {
     served: u64,
     is_custom: bool,
     form: Form,
-    /// Work done since the last breath, in bytes transcoded.
+    /// Work done since the last yield, in bytes transcoded.
     effort: usize,
 }
 
@@ -54,12 +54,12 @@ impl Renderer {
 
     /// Counts work done on an item after it was rendered: parsing `len` bytes into a tree.
     pub fn reworked(&mut self, len: usize) {
-        self.effort += len * TREES_ARE_DEARER;
+        self.effort += len * TREE_COST_FACTOR;
     }
 
     /// Lets the runtime's other tasks run, if this one has worked for long enough.
-    pub async fn breathe(&mut self) {
-        if self.effort >= EFFORT_PER_BREATH {
+    pub async fn yield_if_over_budget(&mut self) {
+        if self.effort >= EFFORT_PER_TURN {
             self.effort = 0;
             tokio::task::yield_now().await;
         }
@@ -67,11 +67,11 @@ impl Renderer {
 
     /// The same in a watch. Its changes get a far longer turn than lists: with an equal one,
     /// a few lists would make a busy watcher fall ever further behind.
-    pub fn breathe_in(&mut self, watch: &Watching) -> impl Future<Output = ()> + use<'_> {
-        let is_due = watch.is_listing() || self.effort >= EFFORT_PER_BREATH * CHANGES_COME_FIRST;
+    pub fn yield_in_watch(&mut self, watch: &Watching) -> impl Future<Output = ()> + use<'_> {
+        let is_due = watch.is_listing() || self.effort >= EFFORT_PER_TURN * CHANGES_TURN_FACTOR;
         async move {
             if is_due {
-                self.breathe().await;
+                self.yield_if_over_budget().await;
             }
         }
     }
@@ -105,7 +105,7 @@ impl Renderer {
     ) -> Result<(), ReadError> {
         if let Some(rendered) = self.cached(entry, revision) {
             let item = rendered.delta.item(&entry.value);
-            self.effort += item.len() / COPYING_IS_CHEAPER;
+            self.effort += item.len() / COPY_COST_DIVISOR;
             frame(&mut self.encoder, &item);
             return Ok(());
         }
@@ -115,10 +115,10 @@ impl Renderer {
             .map_err(|cause| undecodable(entry, cause))?;
         self.effort += match self.form.format {
             Format::Json if self.makes_rows() || self.is_custom => {
-                entry.value.len() * TREES_ARE_DEARER
+                entry.value.len() * TREE_COST_FACTOR
             }
             Format::Json => item.len(),
-            Format::Protobuf => item.len() / COPYING_IS_CHEAPER,
+            Format::Protobuf => item.len() / COPY_COST_DIVISOR,
         };
         if let Some(slot) = self.slot(entry, revision) {
             self.cache.insert(slot, &item, entry);
@@ -160,7 +160,7 @@ impl Renderer {
                 encoder.list_item(item, first, out)
             });
         }
-        self.effort += (out.len() - start) / COPYING_IS_CHEAPER;
+        self.effort += (out.len() - start) / COPY_COST_DIVISOR;
         Ok(())
     }
 

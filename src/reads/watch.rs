@@ -45,11 +45,11 @@ impl Reads {
         if self.draining.is_cancelled() {
             return Err(Status::too_many_requests("watchcache is shutting down; try again").into());
         }
-        let place = admit(&self.watchers, "watchers")?;
+        let permit = admit(&self.watchers, "watchers")?;
         let started = self.start_watch(scope, &options, trace).await;
         trace.record(&target.served.metrics, started.is_ok());
         match started {
-            Ok(running) => Ok(Watching::new(running, place)),
+            Ok(running) => Ok(Watching::new(running, permit)),
             Err(
                 error @ (ReadError::Refused(_)
                 | ReadError::Route(

@@ -39,7 +39,7 @@ pub enum Error {
     #[error(
         "the mirror differed from etcd and was rebuilt, so what was read before may be wrong; list again"
     )]
-    Disowned,
+    Invalidated,
     #[error(transparent)]
     Upstream(#[from] upstream::Error),
 }
@@ -85,12 +85,12 @@ impl Router {
         self.gates.consistent_list_from_cache && self.upstream.progress_is_reliable()
     }
 
-    /// Waits for a place among the lists that etcd answers.
+    /// Waits for a permit among the lists that etcd answers.
     pub async fn queue_list(&self) -> Option<OwnedSemaphorePermit> {
         self.forwarded_lists.clone().acquire_owned().await.ok()
     }
 
-    /// Waits for a place among the watches that catch up from etcd.
+    /// Waits for a permit among the watches that catch up from etcd.
     pub async fn queue_catch_up(&self) -> Option<OwnedSemaphorePermit> {
         self.catch_ups.clone().acquire_owned().await.ok()
     }

@@ -47,13 +47,13 @@ fn print(stats: &Stats, terminal: &mut Terminal) {
     let largest = stats
         .largest
         .iter()
-        .map(|row| [row.place.key.clone(), size(row.bytes)]);
+        .map(|row| [row.location.key.clone(), size(row.bytes)]);
     section(terminal, ["LARGEST", "BYTES"], largest);
 
     let rewritten = stats.most_rewritten.iter().map(|row| {
         let version = Some(row.version).filter(|&version| version > 0);
         [
-            row.place.key.clone(),
+            row.location.key.clone(),
             row.changes.to_string(),
             version.map_or("deleted".into(), |version| version.to_string()),
             row.writers.join(","),
@@ -76,7 +76,7 @@ fn print(stats: &Stats, terminal: &mut Terminal) {
         let waited = row.seconds_behind.map(|seconds| format!("{seconds}s"));
         let waited = waited.unwrap_or_else(|| "beyond history".into());
         [
-            row.place.key.clone(),
+            row.location.key.clone(),
             row.revisions_behind.to_string(),
             waited,
         ]

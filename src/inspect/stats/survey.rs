@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap};
 use std::time::Duration;
 
-use super::{Group, Laggard, Large, Place, Rewritten, Stats, Usage};
+use super::{Group, Laggard, Large, Location, Rewritten, Stats, Usage};
 use crate::catalog::Catalog;
 use crate::codec;
 use crate::inspect::history::Reach;
@@ -20,7 +20,7 @@ const LAG: Duration = Duration::from_secs(1);
 pub fn survey(state: &State, mirror: &Mirror, catalog: &Catalog, top: usize) -> Stats {
     let snapshot = state.snapshot();
     let settings = mirror.settings();
-    let place = |key: &Key| Place {
+    let location = |key: &Key| Location {
         key: key.to_string(),
         owner: catalog.owner(snapshot, key),
     };
@@ -79,16 +79,16 @@ pub fn survey(state: &State, mirror: &Mirror, catalog: &Catalog, top: usize) -> 
         .iter()
         .take(top)
         .map(|(unread, key, seconds)| Laggard {
-            place: place(key),
+            location: location(key),
             revisions_behind: state.revision().0 - unread.previous().0,
             seconds_behind: *seconds,
         });
     let largest = largest.ranked().map(|(bytes, key)| Large {
-        place: place(key),
+        location: location(key),
         bytes,
     });
     let rewritten = rewritten.ranked().map(|((count, version), key)| Rewritten {
-        place: place(key),
+        location: location(key),
         changes: count,
         version,
         writers: match changes.get(key) {

@@ -51,9 +51,9 @@ enum Step {
 }
 
 impl Watching {
-    pub(super) fn new(running: Running, place: OwnedSemaphorePermit) -> Self {
+    pub(super) fn new(running: Running, permit: OwnedSemaphorePermit) -> Self {
         Self {
-            running: Some((Box::new(running), place, Counted::new(&metrics::WATCHERS))),
+            running: Some((Box::new(running), permit, Counted::new(&metrics::WATCHERS))),
             error: None,
         }
     }

@@ -126,7 +126,7 @@ impl Feed {
                 Link::Etcd(tail) => match tail.next().await.transpose() {
                     Err(Error::Upstream(upstream::Error::Compacted)) => return Err(self.expired()),
                     _ if self.router.mirror.state().lineage() != self.lineage => {
-                        return Err(Error::Disowned);
+                        return Err(Error::Invalidated);
                     }
                     batch => batch?,
                 },
@@ -177,7 +177,7 @@ impl Feed {
     async fn connect(&mut self) -> Result<(), Error> {
         let settled = |state: &State| matches!(state.phase(), Phase::Ready | Phase::Overflowed);
         if self.router.mirror.until(settled).await.lineage() != self.lineage {
-            return Err(Error::Disowned);
+            return Err(Error::Invalidated);
         }
         self.join();
         if matches!(self.link, Link::None) {

@@ -75,7 +75,7 @@ async fn follow(
     };
     let (connection, header) = router.upstream.dedicated().await?;
     if header.revision < after {
-        return Err(Error::Disowned);
+        return Err(Error::Invalidated);
     }
     let mut watch = Watch::open(&connection, filter.range.clone(), after, true).await?;
     metrics::CATCH_UPS.inc();
