@@ -6,6 +6,8 @@
 
 # The members to read from, the nearest first.
 #etcd-endpoints: [http://127.0.0.1:2379]
+# Example: resources that another etcd holds, as on kube-apiserver.
+#etcd-servers-overrides: ["/events#http://127.0.0.1:4002"]
 # The keys to mirror: kube-apiserver's --etcd-prefix.
 #etcd-prefix: /registry
 # Examples: the authority that signed etcd's certificate, and the client certificate to show to etcd.
@@ -97,6 +99,8 @@
 #history-age: 5m
 # The memory for rendered JSON. With auto, 256MiB, or as much as the mirror takes if that is more.
 #render-cache-size: auto
+# The memory for replies that clients have not read yet, and for the old values that they hold.
+#max-reply-memory: 128MiB
 # Open connections on each listener.
 #max-connections: 20000
 # Open watches.
@@ -106,7 +110,7 @@
 #max-forwarded-lists: 16
 # Watches that etcd answers while the mirror is past its ceiling.
 #max-forwarded-watches: 500
-# Watches that catch up from etcd at once.
+# Watches of the etcd port that etcd must catch up itself, at once.
 #max-catch-ups: 64
 # A request's line and headers, or a gRPC request's message.
 #max-request-size: 64KiB

@@ -14,8 +14,11 @@ use crate::api::nesting::Nesting;
 use crate::api::resource::Resource;
 use crate::catalog::{Layout, ObjectIndexer, node_term};
 use crate::codec::{self, Encoder, Format, Object, Pretty};
+use crate::memory::Meters;
+use crate::metrics::StoreMetrics;
 use crate::store::mirror::{Filter, Mirror, Phase, Settings, Snapshot};
-use crate::store::origin::etcd::{Event, Header, Key, KeyValue, Revision, Update};
+use crate::store::origin::{Event, Header, Update};
+use crate::store::{Key, KeyValue, Revision};
 
 const PODS: i64 = 20_000;
 
@@ -101,7 +104,12 @@ fn mirror(criterion: &mut Criterion, layout: Arc<Layout>, stored: Vec<u8>) {
         history_age: Duration::MAX,
         history_bytes: 128 << 20,
     };
-    let (mirror, follower) = Mirror::new(settings, ObjectIndexer(layout));
+    let (mirror, follower) = Mirror::new(
+        settings,
+        ObjectIndexer(layout),
+        Meters::default(),
+        StoreMetrics::new(""),
+    );
     let (mut writer, value) = (follower.into_writer(), bytes::Bytes::from(stored));
     writer.replace(Snapshot::default(), Header::default(), Phase::Ready);
     let mut revision = Revision(0);
@@ -146,7 +154,13 @@ fn mirror(criterion: &mut Criterion, layout: Arc<Layout>, stored: Vec<u8>) {
             term: Some(node_term(&format!("node-{node:05}"))),
         };
         let _watchers: Vec<_> = (0..watchers)
-            .map(|node| mirror.subscribe(filter(node), mirror.state().revision(), 0))
+            .map(|node| {
+                mirror.subscribe(
+                    &Arc::new(filter(node)),
+                    mirror.state().revision(),
+                    mirror.state().generation(),
+                )
+            })
             .collect();
         group.bench_function(name, |b| {
             b.iter_batched(

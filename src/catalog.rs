@@ -1,6 +1,6 @@
 //! Which resources exist now: the built-in ones, and those of the stored CRDs.
 //!
-//! CRDs are read through the router like anything else, so the catalog has no copy to keep in
+//! CRDs are read from the store like anything else, so the catalog has no copy to keep in
 //! step. Only their parsed form is cached.
 
 mod activity;
@@ -17,7 +17,7 @@ use bytes::Bytes;
 use quick_cache::sync::Cache;
 use tokio_util::sync::CancellationToken;
 
-pub use self::activity::observe;
+pub use self::activity::{observe, sweep};
 pub use self::cluster::{LateFailures, Mode};
 pub use self::index::{ObjectIndexer, label_term, node_term};
 pub use self::layout::{Layout, Owner};
@@ -25,9 +25,9 @@ use crate::api::custom;
 use crate::api::nesting::Nesting;
 use crate::api::resource::Resource;
 use crate::metrics::ResourceMetrics;
-use crate::store::mirror::{Entry, Snapshot};
-use crate::store::origin::etcd::{Key, KeyRange};
-use crate::store::router::{self, Query, Router, Shape, Trace, Want};
+use crate::store::{
+    self, Entry, Key, KeyRange, Query, Revision, Shape, Snapshot, Source, Store, Trace, Want,
+};
 
 /// More CRDs than this are parsed again when they are used.
 const PARSED_DEFINITIONS: usize = 8192;
@@ -39,25 +39,32 @@ pub struct Served {
     pub id: u64,
     /// The prefix of its keys, with a final slash.
     pub folder: Key,
-    /// The key of its CRD, if it has one.
-    pub definition: Option<Key>,
+    pub store: Arc<Store>,
+    /// The key of its CRD, if it has one, and the revision that wrote what was read of it.
+    pub definition: Option<(Key, Revision)>,
     /// Named in `--exclude-resources`: it exists, but the mirror does not hold it.
     pub excluded: bool,
     pub nesting: Nesting,
-    pub metrics: ResourceMetrics,
+    pub metrics: Arc<ResourceMetrics>,
     pub late_failures: LateFailures,
 }
 
 impl Served {
-    fn new(layout: &Layout, resource: Arc<Resource>, definition: Option<Key>) -> Arc<Self> {
+    fn new(
+        layout: &Layout,
+        stores: &[Arc<Store>],
+        resource: Arc<Resource>,
+        definition: Option<(Key, Revision)>,
+    ) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Arc::new(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             folder: layout.folder(&resource.directory),
+            store: stores[layout.store_of(&resource.directory)].clone(),
             definition,
             excluded: layout.excludes(&resource.directory),
             nesting: layout.nesting,
-            metrics: ResourceMetrics::new(&resource.group, &resource.plural),
+            metrics: ResourceMetrics::of(&resource.group, &resource.plural),
             late_failures: LateFailures::default(),
             resource,
         })
@@ -71,7 +78,7 @@ impl Served {
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Route(#[from] router::Error),
+    Store(#[from] store::Error),
     /// Not the same as no CRD: a client would take a 404 for its objects' deletion.
     #[error("cannot read the CRD at {key}: {cause}")]
     Definition { key: Key, cause: String },
@@ -81,14 +88,18 @@ pub enum Error {
     Aggregated(Key),
     #[error("kube-apiserver has not named a release that watchcache knows; the log says why")]
     Release,
+    #[error("its CRD no longer serves this version")]
+    Withdrawn,
 }
 
 /// Every served version of one CRD.
 type Versions = Result<Arc<[Arc<Served>]>, Error>;
 
+/// Says which resources exist, and which store holds each.
 pub struct Catalog {
     layout: Arc<Layout>,
-    router: Arc<Router>,
+    /// By the layout's numbers. The first holds the CRDs and the APIServices.
+    stores: Vec<Arc<Store>>,
     /// One for each of the layout's resources.
     builtin: Vec<Arc<Served>>,
     /// The built-in resources that are served: `None` until `adopted`, in [`Mode::Following`].
@@ -99,21 +110,30 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub fn new(layout: Arc<Layout>, router: Arc<Router>) -> Arc<Self> {
+    pub fn new(layout: Arc<Layout>, stores: Vec<Arc<Store>>) -> Arc<Self> {
         let builtin: Vec<_> = layout
             .resources()
             .iter()
-            .map(|resource| Served::new(&layout, resource.clone(), None))
+            .map(|resource| Served::new(&layout, &stores, resource.clone(), None))
             .collect();
         let offered = (layout.mode != Mode::Following).then(|| builtin.clone());
         Arc::new(Self {
             offered: ArcSwapOption::from_pointee(offered),
             adopted: CancellationToken::new(),
             layout,
-            router,
+            stores,
             builtin,
             parsed: Cache::new(PARSED_DEFINITIONS),
         })
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// The main one first.
+    pub fn stores(&self) -> &[Arc<Store>] {
+        &self.stores
     }
 
     /// Finds a resource. An empty `version` means the preferred one.
@@ -151,11 +171,10 @@ impl Catalog {
         // Only a consistent read may say that there is none: the CRD may be a moment old.
         let key = self.layout.definition(group, plural);
         for want in [Want::Any, Want::Latest] {
-            let source = self
-                .router
-                .open(Query::new(want, Shape::Get), &mut Trace::default())
+            let source = self.stores[0]
+                .read(Query::new(want, Shape::Get), &mut Trace::default())
                 .await?;
-            if let Some(entry) = source.get(&self.router, &key).await?
+            if let Some(entry) = source.get(&key).await?
                 && let Some(found) = self.versions(&entry)?.iter().find(wanted)
             {
                 return Ok(Some(found.clone()));
@@ -164,8 +183,45 @@ impl Catalog {
         Ok(None)
     }
 
-    /// One version of each resource that `snapshot` holds, the built-in ones first.
-    pub fn stored(&self, snapshot: &Snapshot) -> Vec<Arc<Served>> {
+    /// The same version of a custom resource by the CRD that `source` holds, if that is a newer one.
+    /// A read may wait for the mirror after it has found its resource, and must not then prune a
+    /// fresh object by a stale schema.
+    pub async fn redefined(
+        &self,
+        served: &Arc<Served>,
+        source: &Source,
+    ) -> Result<Option<Arc<Served>>, Error> {
+        let Some((key, known)) = &served.definition else {
+            return Ok(None);
+        };
+        let Some(newer) = source
+            .get(key)
+            .await?
+            .filter(|entry| entry.mod_revision > *known)
+        else {
+            return Ok(None);
+        };
+        let found = self.same_version(served, &newer)?.ok_or(Error::Withdrawn)?;
+        Ok(Some(found).filter(|found| !Arc::ptr_eq(found, served)))
+    }
+
+    /// What `definition` makes of the version that `served` is.
+    pub fn same_version(
+        &self,
+        served: &Served,
+        definition: &Entry,
+    ) -> Result<Option<Arc<Served>>, Error> {
+        let is_same = |other: &&Arc<Served>| other.resource.version == served.resource.version;
+        Ok(self.versions(definition)?.iter().find(is_same).cloned())
+    }
+
+    /// Forgets the CRDs that `snapshot` lacks, and with them their metrics.
+    fn forget_deleted(&self, snapshot: &Snapshot) {
+        self.parsed.retain(|key, _| snapshot.get(key).is_some());
+    }
+
+    /// One version of each resource that a store's `snapshot` holds, the built-in ones first.
+    pub fn stored(&self, store: &Arc<Store>, snapshot: &Snapshot) -> Vec<Arc<Served>> {
         let builtin = self
             .builtin
             .iter()
@@ -176,7 +232,7 @@ impl Catalog {
             .filter_map(|entry| self.versions(entry).ok()?.first().cloned());
         builtin
             .chain(custom)
-            .filter(|served| !served.excluded)
+            .filter(|served| !served.excluded && Arc::ptr_eq(&served.store, store))
             .collect()
     }
 
@@ -206,8 +262,9 @@ impl Catalog {
         let serve = |resource| {
             Served::new(
                 &self.layout,
+                &self.stores,
                 Arc::new(resource),
-                Some(definition.key.clone()),
+                Some((definition.key.clone(), definition.mod_revision)),
             )
         };
         let versions = match custom::resources(&definition.value, self.layout.nesting) {

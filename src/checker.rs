@@ -12,13 +12,11 @@ use arc_swap::ArcSwap;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use self::compare::compare;
-pub use self::demand::{Demands, OnDemand};
+pub use self::demand::Demands;
 pub use self::report::{Report, ResourceReport, Round, Verdict};
 use crate::catalog::Catalog;
-use crate::metrics::{self, ResourceMetrics};
-use crate::store::mirror::{Phase, State};
-use crate::store::origin::etcd::KeyRange;
-use crate::store::router::{Query, Reason, Route, Router, Shape, Trace, Want};
+use crate::metrics::{ResourceMetrics, StoreMetrics};
+use crate::store::{KeyRange, Route, State, Store, Trace, Unavailable};
 
 /// The name under which keys that belong to no resource are checked.
 const OTHER_KEYS: &str = "(other)";
@@ -47,20 +45,23 @@ enum Due {
     AfterRest,
 }
 
+/// Compares one store's mirror with its etcd.
 pub struct Checker {
-    router: Arc<Router>,
+    store: Arc<Store>,
+    metrics: StoreMetrics,
     catalog: Arc<Catalog>,
     report: ArcSwap<Report>,
-    other_keys: ResourceMetrics,
+    other_keys: Arc<ResourceMetrics>,
 }
 
 impl Checker {
-    pub fn new(router: Arc<Router>, catalog: Arc<Catalog>) -> Arc<Self> {
+    pub fn new(store: Arc<Store>, catalog: Arc<Catalog>) -> Arc<Self> {
         Arc::new(Self {
-            router,
+            metrics: StoreMetrics::new(store.name()),
+            store,
             catalog,
             report: ArcSwap::default(),
-            other_keys: ResourceMetrics::new("", OTHER_KEYS),
+            other_keys: ResourceMetrics::of("", OTHER_KEYS),
         })
     }
 
@@ -70,23 +71,23 @@ impl Checker {
 
     /// Runs a round every period, after a reconnect, and after a repair.
     pub async fn run(self: Arc<Self>, settings: Settings) -> Mismatch {
-        let mirror = self.router.mirror();
+        let store = &self.store;
         let mut rested = Instant::now();
         let mut due = Due::Periodic;
         loop {
-            mirror.until(|state| state.phase() == Phase::Ready).await;
+            store.ready().await;
             match due {
                 Due::AtOnce => {}
                 Due::AfterRest => sleep_until(rested).await,
                 Due::Periodic => tokio::select! {
                     () = sleep(settings.period.mul_f64(1.0 - JITTER * fastrand::f64())) => {}
-                    () = mirror.reconnected() => {
+                    () = store.reconnected() => {
                         due = Due::AfterRest;
                         sleep_until(rested.max(Instant::now() + RECONNECT_JITTER.mul_f64(fastrand::f64()))).await;
                     }
                 },
             }
-            if mirror.state().phase() != Phase::Ready {
+            if store.view().is_err() {
                 continue;
             }
             due = match (self.round().await.status, due) {
@@ -105,10 +106,12 @@ impl Checker {
     /// Compares every resource, and then the keys between them.
     pub async fn round(&self) -> Round {
         let started = Instant::now();
-        let mirror = self.router.mirror();
         let mut reports = Vec::new();
         let mut stalled = false;
-        let resources = self.catalog.stored(mirror.state().snapshot());
+        let resources = self.catalog.stored(
+            &self.store,
+            self.store.view().unwrap_or_default().snapshot(),
+        );
         for served in &resources {
             let resource = &served.resource;
             let mut report = ResourceReport::new(&resource.group, &resource.plural);
@@ -120,27 +123,26 @@ impl Checker {
             self.check(keys, &mut stalled, &mut report).await;
             reports.push(report);
         }
-        let settings = mirror.settings();
         let holes = resources
             .iter()
             .map(|served| served.range())
-            .chain(settings.excluded.clone())
+            .chain(self.store.excluded().iter().cloned())
             .collect();
         let mut report = ResourceReport::new("", OTHER_KEYS);
         let keys = Keys {
-            ranges: settings.range.without(holes),
+            ranges: self.store.range().without(holes),
             namespaced: false,
             metrics: &self.other_keys,
         };
-        self.check(keys, &mut stalled, &mut report).await;
-        reports.push(report);
+        if !keys.ranges.is_empty() {
+            self.check(keys, &mut stalled, &mut report).await;
+            reports.push(report);
+        }
 
         let round = Round::new(reports);
         let seconds = started.elapsed().as_secs_f64();
-        metrics::CHECK_SECONDS.observe(seconds);
-        metrics::LAST_CHECK
-            .with_label_values(&[round.status.as_str()])
-            .set(jiff::Timestamp::now().as_second() as f64);
+        self.metrics
+            .checked(round.status.as_str(), started.elapsed());
         match round
             .resources
             .iter()
@@ -182,15 +184,14 @@ impl Checker {
             .await
             .inspect_err(|_| *stalled = true)?;
         let snapshot = state.snapshot();
-        let (connection, _) = self
-            .router
-            .upstream()
-            .shared()
+        let etcd = self
+            .store
+            .reread(&state)
             .await
             .map_err(|e| e.to_string())
             .inspect_err(|_| *stalled = true)?;
         report.resource_version = snapshot.revision().to_string();
-        let comparison = compare(snapshot, &connection, &keys.ranges, keys.namespaced)
+        let comparison = compare(snapshot, &etcd, &keys.ranges, keys.namespaced)
             .await
             .map_err(|e| e.to_string())?;
         report.record(&comparison);
@@ -205,7 +206,7 @@ impl Checker {
                 keys = ?comparison.examples,
                 "the mirror differs from etcd; it is quarantined until it has been rebuilt"
             );
-            self.router.mirror().quarantine(&state);
+            self.store.quarantine(&state);
         }
         Ok(())
     }
@@ -213,20 +214,18 @@ impl Checker {
     /// A consistent read, so that a stalled watch is noticed even when no client reads.
     async fn read(&self, metrics: &ResourceMetrics) -> Result<Arc<State>, String> {
         let mut trace = Trace::default();
-        let located = self
-            .router
-            .locate(Query::new(Want::Latest, Shape::Get), &mut trace)
-            .await;
-        trace.record(metrics, matches!(located, Ok(Some(_))));
-        located.map_err(|error| error.to_string())?;
-        let state = self.router.mirror().state();
-        match (trace.route, state.phase()) {
-            (Some(Route::Etcd(Reason::WaitTimedOut)), _) => {
-                Err("the mirror did not reach etcd's revision in time".into())
+        let view = self.store.latest_view(&mut trace).await;
+        trace.record(
+            metrics,
+            view.is_ok() && matches!(trace.route, Some(Route::Mirror(_))),
+        );
+        view.map_err(|why| match why {
+            Unavailable::Lagging => "the mirror did not reach etcd's revision in time".into(),
+            Unavailable::Quarantined => "the mirror is being rebuilt".into(),
+            Unavailable::Starting | Unavailable::Overflowed => {
+                "the mirror holds nothing yet".into()
             }
-            (_, Phase::Starting | Phase::Overflowed) => Err("the mirror holds nothing yet".into()),
-            _ => Ok(state),
-        }
+        })
     }
 }
 

@@ -31,7 +31,6 @@
 #[doc = include_str!("../docs/client.md")]
 struct Manual;
 
-mod backoff;
 mod connect;
 mod detector;
 mod error;

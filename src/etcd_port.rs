@@ -4,9 +4,10 @@
 
 mod forward;
 mod frame;
+mod gateway;
 mod messages;
+mod permission;
 mod range;
-mod vouch;
 mod watch;
 
 use std::convert::Infallible;
@@ -15,21 +16,24 @@ use std::time::{Duration, Instant};
 
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
-use http::{HeaderMap, Request, StatusCode, Version};
+use http::{HeaderMap, Request, Version};
 use hyper::body::Incoming;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use tonic::body::Body;
 
-use self::vouch::Voucher;
+use self::permission::Permission;
 use crate::access::Credential;
+use crate::descriptors::Claimant;
+use crate::memory::Account;
 use crate::metrics;
-use crate::net::connection::{ConnectionState, Handler};
-use crate::store::origin::etcd::Link;
-use crate::store::router::{Reason, Route, Router, Trace};
+use crate::net::{ConnectionState, Handler};
+use crate::store::origin::etcd::{Etcd, Link};
+use crate::store::{KeyRange, Reason, Route, Store, Trace};
 
 const RANGE: &str = "/etcdserverpb.KV/Range";
+const RANGE_STREAM: &str = "/etcdserverpb.KV/RangeStream";
 const WATCH: &str = "/etcdserverpb.Watch/Watch";
 const MEMBER_LIST: &str = "/etcdserverpb.Cluster/MemberList";
 
@@ -52,11 +56,16 @@ pub struct Settings {
     /// If there are any, they replace every member's client URLs in the member list.
     pub advertised: Vec<String>,
     pub progress_interval: Duration,
+    pub max_catch_ups: usize,
 }
 
 pub struct Port {
-    router: Arc<Router>,
-    voucher: Arc<Voucher>,
+    store: Arc<Store>,
+    /// The store's origin, to which calls are forwarded.
+    etcd: Arc<Etcd>,
+    permission: Permission,
+    /// For watches that etcd must serve from a past revision itself.
+    catch_ups: Arc<Semaphore>,
     settings: Settings,
     watchers: Arc<Semaphore>,
     draining: CancellationToken,
@@ -68,19 +77,23 @@ struct Call {
     /// Shared by the calls of one client connection, so a client that stops reading stalls no other.
     link: Arc<Link>,
     head: Parts,
+    account: Account,
 }
 
 impl Port {
     /// `watchers` holds the permits under the limit on watches.
     pub fn handler(
-        router: Arc<Router>,
+        store: Arc<Store>,
+        etcd: Arc<Etcd>,
         settings: Settings,
         watchers: Arc<Semaphore>,
         draining: CancellationToken,
     ) -> impl Handler {
         let port = Arc::new(Self {
-            voucher: Voucher::start(&router),
-            router,
+            permission: Permission::new(store.clone(), etcd.clone()),
+            catch_ups: Arc::new(Semaphore::new(settings.max_catch_ups)),
+            store,
+            etcd,
             settings,
             watchers,
             draining,
@@ -98,9 +111,10 @@ impl Port {
         if head.version != Version::HTTP_2
             || !media.is_some_and(|media| media.as_bytes().starts_with(b"application/grpc"))
         {
-            let text = "this port speaks only etcd's gRPC API\n".to_owned();
-            let mut response = Response::new(Body::new(text));
-            *response.status_mut() = StatusCode::UNSUPPORTED_MEDIA_TYPE;
+            let path = head.uri.path().to_owned();
+            let response = Box::pin(self.pass_http(head, body)).await;
+            let code = response.status().as_u16();
+            crate::net::observe("etcd", "http", &path, code, &Trace::default(), started);
             return response;
         }
         let uri = head.uri.clone();
@@ -124,19 +138,24 @@ impl Port {
         trace: &mut Trace,
     ) -> Result<Response, Status> {
         self.admit(&head)?;
-        let locals = head
+        let state = head
             .extensions
             .get::<ConnectionState>()
             .cloned()
             .unwrap_or_default();
         let call = Call {
-            link: locals.get(|| Arc::new(Link::new(self.router.upstream().clone()))),
+            link: state.get(|| Arc::new(Link::new(self.etcd.clone(), Claimant::Client))),
+            account: crate::net::account(&head.extensions),
             port: self,
             head,
         };
         let advertises = !call.port.settings.advertised.is_empty();
         match call.head.uri.path() {
+            RANGE | RANGE_STREAM if is_compressed(&call.head.headers) => {
+                call.forward_list(Body::new(body)).await
+            }
             _ if is_compressed(&call.head.headers) => call.forward(Body::new(body), None).await,
+            RANGE_STREAM => call.forward_list(Body::new(body)).await,
             RANGE => call.range(body, trace).await,
             WATCH if call.has_token() => {
                 count(Route::Etcd(Reason::Authenticated));
@@ -146,6 +165,14 @@ impl Port {
             MEMBER_LIST if advertises => call.member_list(body).await,
             _ => call.forward(Body::new(body), None).await,
         }
+    }
+
+    /// The keys that a request names, if the mirror holds them all.
+    fn held_range(&self, key: &[u8], range_end: &[u8]) -> Result<KeyRange, Reason> {
+        let range = messages::key_range(key, range_end);
+        range
+            .filter(|range| self.store.holds(range))
+            .ok_or(Reason::KeysNotHeld)
     }
 
     fn admit(&self, head: &Parts) -> Result<(), Status> {

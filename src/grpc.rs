@@ -3,6 +3,7 @@
 mod convert;
 mod inspect;
 mod service;
+mod stream;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -23,7 +24,7 @@ use crate::access::{Access, Attributes};
 use crate::api::status::Status;
 use crate::inspect::Health;
 use crate::inspect::{Inspector, STATS_PATH};
-use crate::net::connection::Handler;
+use crate::net::Handler;
 use crate::proto::v1::inspect_server::InspectServer;
 use crate::proto::v1::watch_cache_server::{SERVICE_NAME, WatchCacheServer};
 use crate::reads::Reads;
@@ -72,7 +73,10 @@ impl Api {
             let (access, routes) = (access.clone(), routes.clone());
             Box::pin(async move {
                 match admit(&access, &mut head).await {
-                    Ok(()) => routes.oneshot(Request::from_parts(head, body)).await,
+                    Ok(()) => routes
+                        .oneshot(Request::from_parts(head, body))
+                        .await
+                        .map(stream::unwrap),
                     Err(refusal) => Ok::<_, Infallible>(status(refusal).into_http()),
                 }
             })
@@ -84,16 +88,23 @@ impl Api {
 /// judge its own requests needs the right to post to its path, so a new one is never open to all.
 async fn admit(access: &Access, head: &mut Parts) -> Result<(), Status> {
     let path = head.uri.path();
-    let (service, method) = path.rsplit_once('/').unwrap_or_default();
-    if service == "/grpc.health.v1.Health" {
+    if ["Check", "Watch"]
+        .map(Some)
+        .contains(&path.strip_prefix("/grpc.health.v1.Health/"))
+    {
         return Ok(());
     }
     let caller = access.admit(head).await?;
-    let asked = match method {
-        "Get" | "List" | "Watch" | "History" | "ServerReflectionInfo" => None,
-        "Resources" => Some(Attributes::url("get", "/apis")),
-        "Stats" => Some(Attributes::url("get", STATS_PATH)),
-        "Check" => Some(Attributes::url("post", "/watchcache/check")),
+    let asked = match path {
+        "/watchcache.v1.WatchCache/Get"
+        | "/watchcache.v1.WatchCache/List"
+        | "/watchcache.v1.WatchCache/Watch"
+        | "/watchcache.v1.Inspect/History"
+        | "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"
+        | "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo" => None,
+        "/watchcache.v1.Inspect/Resources" => Some(Attributes::url("get", "/apis")),
+        "/watchcache.v1.Inspect/Stats" => Some(Attributes::url("get", STATS_PATH)),
+        "/watchcache.v1.Inspect/Check" => Some(Attributes::url("post", "/watchcache/check")),
         _ => Some(Attributes::url("post", path)),
     };
     if let Some(asked) = asked {

@@ -24,17 +24,15 @@ use self::reply::{Response, Style};
 use crate::access::{Access, Attributes, Caller};
 use crate::api::path;
 use crate::apiserver::forward::Forwarder;
-use crate::checker::Checker;
 use crate::inspect::Health;
 use crate::inspect::{Inspector, STATS_PATH};
-use crate::net::connection::Handler;
+use crate::net::Handler;
 use crate::net::observe;
 use crate::reads::{ReadError, Reads};
-use crate::store::router::Trace;
+use crate::store::Trace;
 
 pub struct Api {
     pub reads: Arc<Reads>,
-    pub checker: Arc<Checker>,
     pub inspector: Arc<Inspector>,
     pub health: Arc<Health>,
     pub access: Access,

@@ -11,40 +11,50 @@ mod writers;
 
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use tokio::sync::Semaphore;
 
 pub use self::health::Health;
 use crate::access::{Access, Caller};
 use crate::api::status::Status;
-use crate::checker::{Demands, Round};
+use crate::checker::{Checker, Demands, Report, Round};
 use crate::reads::{ReadError, Reads};
-use crate::store::mirror::{Phase, State};
-use crate::store::router::{Query, Reason, Route, Router, Shape, Trace, Want};
+use crate::store::{State, Store, Trace};
 
 /// Also what RBAC calls the stats, on gRPC too.
 pub const STATS_PATH: &str = "/watchcache/stats";
 
 pub struct Inspector {
-    router: Arc<Router>,
     reads: Arc<Reads>,
-    rounds: Demands,
+    /// One for each store.
+    checkers: Vec<(Arc<Checker>, Demands)>,
     /// One document is made at a time, so that however many are asked for they take one core.
     turn: Arc<Semaphore>,
 }
 
 impl Inspector {
-    pub fn new(router: Arc<Router>, reads: Arc<Reads>, rounds: Demands) -> Arc<Self> {
+    pub fn new(reads: Arc<Reads>, checkers: Vec<(Arc<Checker>, Demands)>) -> Arc<Self> {
         Arc::new(Self {
-            router,
             reads,
-            rounds,
+            checkers,
             turn: Arc::new(Semaphore::new(1)),
         })
     }
 
+    /// The last digest round of each store.
+    pub async fn report(&self, access: &Access, caller: &Caller) -> Report {
+        let reports = Vec::from_iter(self.checkers.iter().map(|(checker, _)| checker.report()));
+        let mut report = Report::merged(&reports);
+        for round in report.last_failure.iter_mut().chain([&mut report.last]) {
+            hide_keys(round, access, caller).await;
+        }
+        report
+    }
+
     /// A digest round that starts after this call.
     pub async fn check(&self, access: &Access, caller: &Caller) -> Result<Round, ReadError> {
-        let round = self.rounds.round().await;
+        let rounds = join_all(self.checkers.iter().map(|(_, demands)| demands.round()));
+        let round: Option<Round> = rounds.await.into_iter().collect();
         let mut round = round.ok_or_else(|| Status::unavailable("watchcache is shutting down"))?;
         hide_keys(&mut round, access, caller).await;
         Ok(round)
@@ -53,33 +63,24 @@ impl Inspector {
     /// Runs `make` off the runtime's threads, on a state with every write made before this call.
     async fn study<T: Send + 'static>(
         &self,
+        store: &Store,
         make: impl FnOnce(&State) -> T + Send + 'static,
     ) -> Result<T, ReadError> {
-        let latest = Query::new(Want::Latest, Shape::Get);
-        let mut trace = Trace::default();
-        self.router.locate(latest, &mut trace).await?;
-        let is_stalled = matches!(trace.route, Some(Route::Etcd(Reason::WaitTimedOut)));
+        let is_current = store.latest_view(&mut Trace::default()).await.map(drop);
         let turn = self.turn.clone().acquire_owned().await;
-        let state = self.router.mirror().state();
-        let why = match state.phase() {
-            Phase::Starting => "it is still being listed from etcd; try again shortly",
-            Phase::Quarantined => "it differed from etcd and is being rebuilt; try again shortly",
-            Phase::Overflowed => "etcd holds more than --max-mirror-size",
-            Phase::Ready if is_stalled => "it has not reached etcd's revision",
-            Phase::Ready => {
-                let made = tokio::task::spawn_blocking(move || {
-                    let _turn = turn;
-                    make(&state)
-                });
-                return Ok(made.await.map_err(|e| Status::internal(e.to_string()))?);
-            }
-        };
-        Err(Status::unavailable(format!("only the mirror can answer this, and {why}")).into())
+        let state = is_current.and_then(|()| store.view()).map_err(|why| {
+            Status::unavailable(format!("only the mirror can answer this, and {why}"))
+        })?;
+        let made = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            make(&state)
+        });
+        Ok(made.await.map_err(|e| Status::internal(e.to_string()))?)
     }
 }
 
 /// Drops the differing keys of the resources that `caller` may not list. The log has them all.
-pub async fn hide_keys(round: &mut Round, access: &Access, caller: &Caller) {
+async fn hide_keys(round: &mut Round, access: &Access, caller: &Caller) {
     for line in &mut round.resources {
         if !line.differing_keys.is_empty()
             && !access.may_name(caller, &line.group, &line.resource).await

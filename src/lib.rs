@@ -9,6 +9,8 @@ mod access;
 mod api;
 #[cfg(feature = "server")]
 mod apiserver;
+#[cfg(feature = "client")]
+mod backoff;
 #[cfg(feature = "microbench")]
 #[doc(hidden)]
 pub mod benchmarks;
@@ -23,6 +25,8 @@ pub mod client;
 #[cfg(feature = "server")]
 mod codec;
 #[cfg(feature = "server")]
+mod descriptors;
+#[cfg(feature = "server")]
 mod etcd_port;
 #[cfg(feature = "server")]
 mod grpc;
@@ -30,6 +34,8 @@ mod grpc;
 mod http;
 #[cfg(feature = "server")]
 mod inspect;
+#[cfg(feature = "server")]
+mod memory;
 #[cfg(feature = "server")]
 mod metrics;
 #[cfg(feature = "server")]

@@ -1,17 +1,19 @@
 //! Listeners, connections, TLS and draining, for every protocol.
 
 pub mod access_log;
-pub mod connection;
+mod connection;
 mod cork;
+pub mod frame;
 mod listener;
-mod stall;
+mod reply;
 
 use std::time::Instant;
 
-pub use self::connection::{Lifecycle, Limits, serve};
+pub use self::connection::{ConnectionState, Handler, Lifecycle, Limits, serve};
 pub use self::listener::{Address, Listener};
+use crate::memory::Account;
 use crate::metrics;
-use crate::store::router::Trace;
+use crate::store::Trace;
 
 /// Counts and logs a request once the head of its reply is known.
 pub fn observe(
@@ -40,4 +42,12 @@ pub fn observe(
         seconds,
         "request"
     );
+}
+
+/// The account of the reply to a request that [`serve`] has passed on.
+pub fn account(extensions: &http::Extensions) -> Account {
+    extensions
+        .get()
+        .cloned()
+        .expect("every request is given an account")
 }

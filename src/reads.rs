@@ -3,6 +3,7 @@
 mod cache;
 mod error;
 mod list;
+mod matches;
 mod render;
 mod scan;
 mod scope;
@@ -17,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::cache::{Budget, RenderCache};
 pub use self::error::ReadError;
 pub use self::list::Listing;
+pub use self::matches::Room;
 pub use self::render::Renderer;
 pub use self::scope::Target;
 pub use self::watch::{Event, EventKind, Watching};
@@ -26,9 +28,7 @@ use crate::api::path::ResourcePath;
 use crate::api::status::Status;
 use crate::catalog::{Catalog, Served};
 use crate::metrics;
-use crate::store::mirror::Entry;
-use crate::store::origin::etcd::Revision;
-use crate::store::router::{Query, Router, Shape, Trace, Want};
+use crate::store::{Entry, Query, Revision, Shape, Source, Trace, Want};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Settings {
@@ -42,8 +42,9 @@ pub struct Settings {
     pub bookmark_period: Duration,
 }
 
+/// Answers reads as kube-apiserver does, from whichever store holds the resource. Each read may
+/// replace its [`Target`]'s resource by a newer definition, so make the renderer afterwards.
 pub struct Reads {
-    router: Arc<Router>,
     catalog: Arc<Catalog>,
     cache: Arc<RenderCache>,
     settings: Settings,
@@ -55,13 +56,11 @@ pub struct Reads {
 
 impl Reads {
     pub fn new(
-        router: Arc<Router>,
         catalog: Arc<Catalog>,
         settings: Settings,
         draining: CancellationToken,
     ) -> Arc<Self> {
         Arc::new(Self {
-            router,
             catalog,
             cache: Arc::new(RenderCache::new(settings.cache_budget)),
             settings,
@@ -105,26 +104,40 @@ impl Reads {
 
     pub async fn get(
         &self,
-        target: &Target,
+        target: &mut Target,
         params: &Params,
+        room: &Room,
         trace: &mut Trace,
     ) -> Result<Arc<Entry>, ReadError> {
         let at = params.get()?;
         target.check_servable()?;
-        let name = target.name.as_deref().unwrap_or_default();
+        let name = &target.name.clone().unwrap_or_default();
         let key = target.key(name)?;
         let found = async {
-            let source = self
-                .router
-                .open(Query::new(want(at), Shape::Get), trace)
+            let source = target
+                .served
+                .store
+                .read(Query::new(want(at), Shape::Get), trace)
                 .await?;
-            source.get(&self.router, &key).await
+            self.refresh(target, &source).await?;
+            Ok::<_, ReadError>(source.get(&key).await?)
         }
         .await;
         trace.record(&target.served.metrics, found.is_ok());
         let entry = found?.ok_or_else(|| Status::not_found(&target.served.resource, name))?;
         target.check_readable(&entry)?;
+        room.reserve_for(&entry).await;
         Ok(entry)
+    }
+
+    /// Moves `target` to the CRD that `source` holds. Returns whether that changed it.
+    async fn refresh(&self, target: &mut Target, source: &Source) -> Result<bool, ReadError> {
+        let Some(served) = self.catalog.redefined(&target.served, source).await? else {
+            return Ok(false);
+        };
+        target.served = served;
+        target.check_servable()?;
+        Ok(true)
     }
 
     fn check_selectors(&self, params: &Params) -> Result<(), Status> {
@@ -135,9 +148,7 @@ impl Reads {
             &params.shard_selector,
         ];
         if selectors.iter().any(|selector| selector.len() > limit) {
-            metrics::LIMITED
-                .with_label_values(&["selector-length"])
-                .inc();
+            metrics::count_limited("selector-length");
             return Err(Status::bad_request(format!(
                 "a selector is longer than {limit} bytes (--max-selector-length)"
             )));
@@ -149,7 +160,7 @@ impl Reads {
 /// A permit among the open `what`, which the flag `--max-WHAT` limits.
 fn admit(permits: &Arc<Semaphore>, what: &str) -> Result<OwnedSemaphorePermit, Status> {
     permits.clone().try_acquire_owned().map_err(|_| {
-        metrics::LIMITED.with_label_values(&[what]).inc();
+        metrics::count_limited(what);
         Status::too_many_requests(format!(
             "too many {what} are open (--max-{what}); try again shortly"
         ))

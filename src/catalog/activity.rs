@@ -1,12 +1,16 @@
 //! Counts the mirror's changes by resource, and reports values that cannot be served in full.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use prometheus::IntGauge;
 
 use super::{Catalog, Served};
 use crate::metrics::ResourceMetrics;
-use crate::store::mirror::{Change, Entry, Filter, Interruption, Phase, Snapshot, Term};
+use crate::store::{Change, Entry, Snapshot, Store, Term};
+
+/// How soon what belonged to a deleted CRD is forgotten.
+const SWEEP_PERIOD: Duration = Duration::from_secs(2);
 
 struct Flaw {
     term: Term,
@@ -38,48 +42,40 @@ impl Flaw {
     }
 }
 
-/// Runs for ever, as one more watcher of the mirror.
-pub async fn observe(catalog: Arc<Catalog>) {
-    let mirror = catalog.router.mirror();
-    let filter = Filter {
-        range: catalog.layout.range(),
-        term: None,
-    };
-    let mut interruption = Interruption::Rebuilt;
+/// Runs for ever, as one more watcher of a store's mirror.
+pub async fn observe(catalog: Arc<Catalog>, store: Arc<Store>) {
+    let mut was_rebuilt = true;
     loop {
-        let state = mirror.until(|state| state.phase() == Phase::Ready).await;
-        let Some(mut subscription) =
-            mirror.subscribe(filter.clone(), state.revision(), state.lineage())
-        else {
-            continue;
-        };
-        if interruption == Interruption::Rebuilt {
-            for served in catalog.stored(state.snapshot()) {
+        let (state, mut observer) = store.observe().await;
+        if was_rebuilt {
+            for served in catalog.stored(&store, state.snapshot()) {
                 served.metrics.initialized(state.revision().0);
             }
         }
-        count_flaws(&catalog, state.snapshot());
+        count_flaws(&catalog, &store, state.snapshot());
         drop(state);
-        interruption = loop {
-            match subscription.next().await {
-                Ok(batch) => {
-                    let state = mirror.state();
-                    batch
-                        .changes
-                        .iter()
-                        .for_each(|change| count_change(&catalog, state.snapshot(), change));
-                }
-                Err(interruption) => break interruption,
+        while let Some(batch) = observer.next().await {
+            let Ok(state) = store.view() else { continue };
+            for change in batch.changes() {
+                count_change(&catalog, state.snapshot(), change);
             }
-        };
+        }
+        was_rebuilt = observer.was_rebuilt();
     }
 }
 
-fn count_flaws(catalog: &Catalog, snapshot: &Snapshot) {
-    ResourceMetrics::forget_flaws();
+/// Runs for ever. It looks rather than listens, since a slow reader may parse a CRD after its end.
+pub async fn sweep(catalog: Arc<Catalog>) {
+    loop {
+        tokio::time::sleep(SWEEP_PERIOD).await;
+        catalog.forget_deleted(catalog.stores[0].ready().await.snapshot());
+    }
+}
+
+fn count_flaws(catalog: &Catalog, store: &Arc<Store>, snapshot: &Snapshot) {
     let range = catalog.layout.range();
     for flaw in &FLAWS {
-        for served in catalog.stored(snapshot) {
+        for served in catalog.stored(store, snapshot) {
             (flaw.gauge)(&served.metrics).set(0);
         }
         for entry in snapshot.with_term(&range, flaw.term) {

@@ -9,8 +9,7 @@ use parking_lot::Mutex;
 use super::index::aggregated_term;
 use super::{Catalog, Error, Served};
 use crate::api::resource::Resource;
-use crate::store::mirror::{Phase, Term};
-use crate::store::router::{Query, Shape, Trace, Want};
+use crate::store::{Query, Shape, Term, Trace, Want};
 
 /// How long a read waits to learn the release, which is asked for every second until it is known.
 const RELEASE_WAIT: Duration = Duration::from_secs(3);
@@ -46,7 +45,7 @@ impl LateFailures {
 impl Catalog {
     /// Serves these built-in resources from now on. None means a release that the table lacks.
     pub fn adopt(&self, resources: Vec<Resource>) {
-        let serve = |resource| Served::new(&self.layout, Arc::new(resource), None);
+        let serve = |resource| Served::new(&self.layout, &self.stores, Arc::new(resource), None);
         let offered = resources.into_iter().map(serve).collect();
         self.offered.store(Some(Arc::new(offered)));
         self.adopted.cancel();
@@ -67,16 +66,13 @@ impl Catalog {
             return Ok(());
         }
         let key = self.layout.api_service(group, version);
-        let state = self.router.mirror().state();
-        let entry = if state.phase() == Phase::Ready {
-            state.snapshot().get(&key).cloned()
-        } else {
-            let from_etcd = async {
+        let entry = match self.stores[0].view() {
+            Ok(state) => state.snapshot().get(&key).cloned(),
+            Err(_) => {
                 let query = Query::new(Want::Any, Shape::Get);
-                let source = self.router.open(query, &mut Trace::default()).await?;
-                source.get(&self.router, &key).await
-            };
-            Box::pin(from_etcd).await?
+                let source = self.stores[0].read(query, &mut Trace::default()).await?;
+                Box::pin(source.get(&key)).await?
+            }
         };
         match entry {
             Some(entry) if entry.has(aggregated_term()) || entry.has(Term::UNREADABLE) => {
@@ -90,9 +86,14 @@ impl Catalog {
     /// forward it. A watch is judged by its whole resource: what is encrypted once will be again.
     pub fn may_fail_midway(&self, served: &Served, watch: bool) -> bool {
         let is_flawed = || {
-            let (state, range) = (self.router.mirror().state(), served.range());
-            let mut flawed = state.snapshot().with_term(&range, Term::UNREADABLE);
-            flawed.next().is_some()
+            let (view, range) = (served.store.view(), served.range());
+            view.is_ok_and(|state| {
+                state
+                    .snapshot()
+                    .with_term(&range, Term::UNREADABLE)
+                    .next()
+                    .is_some()
+            })
         };
         served.late_failures.is_recent(watch) || (watch && is_flawed())
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Catalog, Error, Served};
 use crate::api::builtin::NEWEST_MINOR;
-use crate::store::router::{Query, Shape, Trace, Want};
+use crate::store::{Query, Shape, Trace, Want};
 
 pub struct Inventory {
     /// In the order of kube-apiserver's discovery.
@@ -32,8 +32,8 @@ impl Catalog {
     /// A ready mirror answers without etcd. One that is still starting refuses, as it does a list.
     pub async fn inventory(&self) -> Result<Inventory, Error> {
         let query = Query::new(Want::Any, Shape::Scan);
-        let source = self.router.open(query, &mut Trace::default()).await?;
-        let mut pages = source.pages(&self.router, self.layout.definitions(), None);
+        let source = self.stores[0].read(query, &mut Trace::default()).await?;
+        let mut pages = source.pages(self.layout.definitions(), None);
         let (mut inventory, mut custom) = (self.builtin_inventory().await?, Vec::new());
         while let page @ [_, ..] = &pages.next(usize::MAX).await?[..] {
             for entry in page {

@@ -7,7 +7,7 @@ use fnv::FnvHashMap;
 use super::Mode;
 use crate::api::nesting::Nesting;
 use crate::api::resource::Resource;
-use crate::store::origin::etcd::{Key, KeyRange};
+use crate::store::{Key, KeyRange};
 
 const DEFINITIONS: &str = "apiextensions.k8s.io/customresourcedefinitions";
 pub(super) const API_SERVICES: &str = "apiregistration.k8s.io/apiservices";
@@ -21,6 +21,8 @@ pub struct Layout {
     /// For each directory, the index of the version that its values are read as by default.
     primary: FnvHashMap<Vec<u8>, usize>,
     excluded: Vec<String>,
+    /// The directories that each further etcd holds.
+    overrides: Vec<Vec<String>>,
 }
 
 pub enum Owner<'a> {
@@ -53,7 +55,7 @@ impl Layout {
         }
         let prefix = match prefix {
             "" => Key::default(),
-            prefix => Key::new(prefix.trim_end_matches('/')).join("/"),
+            prefix => Key::new(clean(prefix)),
         };
         Ok(Self {
             mode: Mode::Alone,
@@ -62,6 +64,7 @@ impl Layout {
             resources: resources.into_iter().map(Arc::new).collect(),
             primary,
             excluded,
+            overrides: Vec::new(),
         })
     }
 
@@ -95,11 +98,67 @@ impl Layout {
         self.excluded.iter().any(|excluded| excluded == directory)
     }
 
-    pub fn excluded_ranges(&self) -> Vec<KeyRange> {
-        self.excluded
+    /// Moves what kube-apiserver's `--etcd-servers-overrides` calls `GROUP/RESOURCE` to the store of
+    /// that number, from 1, unless it has been moved. Returns whether that moves anything, which there too it may not.
+    pub fn relocate(&mut self, group: &str, plural: &str, store: usize) -> bool {
+        let is_named = |resource: &&Arc<Resource>| {
+            resource.group == group
+                && (plural == "*" || resource.plural == plural)
+                // The Events of both groups go where the core group's do.
+                && group != "events.k8s.io"
+                && ![DEFINITIONS, API_SERVICES].contains(&&*resource.directory)
+                && !self.excludes(&resource.directory)
+ && self.store_of(&resource.directory) == 0
+        };
+        let moved = Vec::from_iter(
+            self.resources
+                .iter()
+                .filter(is_named)
+                .map(|r| r.directory.clone()),
+        );
+        self.overrides
+            .resize(self.overrides.len().max(store), Vec::new());
+        self.overrides[store - 1].extend(moved.iter().cloned());
+        !moved.is_empty()
+    }
+
+    /// The number of the store that holds a directory. The main one is 0.
+    pub fn store_of(&self, directory: &str) -> usize {
+        let holds = |directories: &Vec<String>| directories.iter().any(|held| held == directory);
+        self.overrides
             .iter()
-            .map(|directory| KeyRange::prefix(self.folder(directory)))
-            .collect()
+            .position(holds)
+            .map_or(0, |index| index + 1)
+    }
+
+    /// The keys that a store covers, and the parts of them that it does not hold.
+    pub fn keys_of(&self, store: usize) -> (KeyRange, Vec<KeyRange>) {
+        let range = |directory: &String| KeyRange::prefix(self.folder(directory));
+        let Some(index) = store.checked_sub(1) else {
+            let elsewhere = self.excluded.iter().chain(self.overrides.iter().flatten());
+            return (self.range(), elsewhere.map(range).collect());
+        };
+        let held = Vec::from_iter(self.overrides[index].iter().map(range));
+        let start = held
+            .iter()
+            .map(|range| range.start.clone())
+            .min()
+            .unwrap_or_default();
+        let end = held
+            .iter()
+            .filter_map(|range| range.end.clone())
+            .max()
+            .unwrap_or_default();
+        let span = KeyRange {
+            start,
+            end: Some(end),
+        };
+        (span.clone(), span.without(held))
+    }
+
+    /// The folders that no store holds.
+    pub fn excluded_folders(&self) -> impl Iterator<Item = Key> {
+        self.excluded.iter().map(|directory| self.folder(directory))
     }
 
     pub fn is_primary(&self, resource: &Arc<Resource>) -> bool {
@@ -123,6 +182,21 @@ impl Layout {
             .contains('.')
             .then_some(Owner::Custom { group, plural })
     }
+}
+
+/// The folder that kube-apiserver makes of its `--etcd-prefix`, with Go's `path.Join("/", prefix)`.
+fn clean(prefix: &str) -> String {
+    let mut parts = Vec::new();
+    for part in prefix.split('/') {
+        match part {
+            "" | "." => {}
+            ".." => _ = parts.pop(),
+            name => parts.push(name),
+        }
+    }
+    parts
+        .iter()
+        .fold("/".to_owned(), |path, name| path + name + "/")
 }
 
 fn directory_of(name: &str, resources: &[Resource]) -> Result<String, String> {
@@ -183,6 +257,14 @@ mod tests {
         ] {
             assert_eq!(owner(key).as_deref(), expected, "{key}");
         }
+    }
+
+    #[test]
+    fn a_prefix_is_cleaned_as_kube_apiserver_cleans_it() {
+        for prefix in ["registry", "/registry/", "//registry", "./x/../registry"] {
+            assert_eq!(clean(prefix), "/registry/", "{prefix}");
+        }
+        assert_eq!(clean("/"), "/");
     }
 
     #[test]

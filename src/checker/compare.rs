@@ -5,8 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::digest::Digests;
-use crate::store::mirror::Snapshot;
-use crate::store::origin::etcd::{Connection, Error, Key, KeyRange, KeyValue, Pager};
+use crate::store::{Error, Key, KeyRange, KeyValue, Reread, Snapshot};
 
 const MAX_EXAMPLES: usize = 20;
 /// A page that took longer than this is followed by a rest as long, which halves the load on etcd.
@@ -24,7 +23,7 @@ pub struct Comparison {
 
 pub async fn compare(
     snapshot: &Snapshot,
-    connection: &Connection,
+    etcd: &Reread<'_>,
     ranges: &[KeyRange],
     namespaced: bool,
 ) -> Result<Comparison, Error> {
@@ -34,10 +33,10 @@ pub async fn compare(
             comparison.add(range, namespaced, ours, theirs)
         };
         let mut held = snapshot.range(range).peekable();
-        let mut pager = Pager::new(connection.clone(), range.clone(), snapshot.revision());
+        let mut pager = etcd.pages(range.clone());
         loop {
             let started = Instant::now();
-            let page = pager.next(usize::MAX).await?;
+            let page = pager.next().await?;
             if page.is_empty() {
                 break;
             }

@@ -6,7 +6,6 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Checker, Mismatch, Round, Verdict};
-use crate::store::mirror::Phase;
 
 /// As many as this share one round.
 const WAITING: usize = 1024;
@@ -54,8 +53,7 @@ impl OnDemand {
                 return Mismatch;
             }
             // As after a periodic round, the repair is checked too.
-            let mirror = self.checker.router.mirror();
-            let repaired = mirror.until(|state| state.phase() != Phase::Quarantined);
+            let repaired = self.checker.store.ready();
             if tokio::time::timeout(REPAIR, repaired).await.is_ok() {
                 self.checker.round().await;
             }

@@ -2,7 +2,7 @@
 
 use xxhash_rust::xxh3::Xxh3Default;
 
-use crate::store::origin::etcd::KeyValue;
+use crate::store::KeyValue;
 
 /// FNV-1, 64 bits: multiply, then xor. The `fnv` crate is FNV-1a, which does the reverse.
 struct Fnv1(u64);
@@ -68,7 +68,7 @@ impl Digests {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::origin::etcd::Revision;
+    use crate::store::Revision;
 
     fn digests(namespaced: bool, items: &[(&str, i64, &'static str)]) -> Digests {
         let mut digests = Digests::default();

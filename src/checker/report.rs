@@ -1,5 +1,7 @@
 //! The results of digest rounds, as `/watchcache/consistency` shows them.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::compare::Comparison;
@@ -41,6 +43,17 @@ pub struct Report {
 }
 
 impl Report {
+    /// The reports of several stores as one.
+    pub fn merged(reports: &[Arc<Self>]) -> Self {
+        let failures = reports
+            .iter()
+            .filter_map(|report| report.last_failure.clone());
+        Self {
+            last: reports.iter().map(|report| report.last.clone()).collect(),
+            last_failure: Some(Round::from_iter(failures)).filter(|all| !all.resources.is_empty()),
+        }
+    }
+
     pub(super) fn followed_by(&self, round: Round) -> Self {
         let mut last_failure = self.last_failure.clone();
         if round.status == Verdict::Failure {
@@ -63,6 +76,18 @@ pub struct Round {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub finished: String,
     pub resources: Vec<ResourceReport>,
+}
+
+impl FromIterator<Self> for Round {
+    /// The rounds of several stores as one.
+    fn from_iter<I: IntoIterator<Item = Self>>(rounds: I) -> Self {
+        rounds.into_iter().fold(Self::default(), |mut all, round| {
+            all.status = all.status.max(round.status);
+            all.finished = all.finished.max(round.finished);
+            all.resources.extend(round.resources);
+            all
+        })
+    }
 }
 
 impl Round {

@@ -1,10 +1,14 @@
 //! Structured logs on standard error.
 
+mod queue;
+
 use std::io::{IsTerminal, stderr};
 
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
+
+use self::queue::Queue;
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -21,7 +25,9 @@ pub enum Level {
     Debug,
 }
 
-pub fn init(format: Format, level: Level) {
+pub fn init(format: Format, level: Level) -> std::io::Result<Queue> {
+    let queue = Queue::start(stderr())?;
+    let writer = queue.clone();
     let level = match level {
         Level::Error => LevelFilter::ERROR,
         Level::Warn => LevelFilter::WARN,
@@ -34,7 +40,7 @@ pub fn init(format: Format, level: Level) {
         .with_target("watchcache", level)
         .with_target(crate::net::access_log::TARGET, LevelFilter::INFO);
     let lines = tracing_subscriber::fmt::layer()
-        .with_writer(stderr)
+        .with_writer(move || writer.clone())
         .with_target(false);
     let lines = match format {
         Format::Text => lines
@@ -46,4 +52,5 @@ pub fn init(format: Format, level: Level) {
         .with(lines)
         .with(targets)
         .init();
+    Ok(queue)
 }

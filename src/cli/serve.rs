@@ -3,6 +3,7 @@
 mod apiserver;
 mod args;
 mod etcd_port;
+mod overrides;
 mod parts;
 mod plan;
 mod release;
@@ -13,25 +14,24 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 pub use self::args::Args;
 use self::parts::Parts;
 use self::plan::Plan;
-use self::values::Gate;
 use super::logging;
 use crate::api::nesting::Nesting;
 use crate::apiserver::forward::Forwarder;
+use crate::descriptors::Claimant;
 use crate::net::{self, Address, Lifecycle, Limits, Listener, access_log};
 use crate::tls::ServerTls;
-use crate::{catalog, checker, metrics, switch};
 use crate::{grpc, http};
+use crate::{memory, metrics};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    logging::init(args.log_format, args.log_level);
+    let log = logging::init(args.log_format, args.log_level)?;
     // The usual soft limit of 1024 files is far below --max-connections.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!(%error, "cannot raise the limit on open files");
@@ -46,6 +46,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let outcome = readers.block_on(serve(args, writer.handle()));
     readers.shutdown_background();
     writer.shutdown_background();
+    // Printing the error would block as the log does.
+    if !log.finish() && outcome.is_err() {
+        std::process::exit(1);
+    }
     outcome
 }
 
@@ -53,6 +57,7 @@ fn runtime(builder: &mut Builder) -> anyhow::Result<Runtime> {
     let runtime = builder
         .enable_all()
         .thread_stack_size(Nesting::STACK)
+        .on_thread_park(memory::release_when_idle)
         .build();
     runtime.context("cannot start the runtime")
 }
@@ -70,34 +75,11 @@ async fn serve(args: Args, writer: &Handle) -> anyhow::Result<()> {
     tracing::info!(version = VERSION, prefix = %plan.layout.range().start, "starting");
 
     let lifecycle = Lifecycle::default();
-    let (parts, follower, on_demand) = Parts::new(&args, &plan, lifecycle.draining.clone());
-    let apiserver = plan.cluster.as_ref().map(|c| c.apiserver.clone());
-    listen(&args, plan, &parts, &lifecycle)?;
-
-    // None of these ends. If one panics, the process must not go on serving without it.
-    let mut workers = JoinSet::new();
-    let upstream = parts.router.upstream();
-    workers.spawn_on(endless(follower.run(upstream.clone())), writer);
-    workers.spawn(endless(upstream.clone().track_versions()));
-    workers.spawn(endless(catalog::observe(parts.catalog.clone())));
-    let mirror = parts.router.mirror().clone();
-    workers.spawn(endless(parts.reads.cache().clone().maintain(mirror)));
-    if let Some(apiserver) = apiserver {
-        workers.spawn(endless(release::follow(
-            apiserver,
-            parts.catalog.clone(),
-            args.behaviour.release.clone(),
-        )));
-    }
-    let periodic = checker_settings(&args)?;
-    let fatal = periodic.is_some_and(|settings| settings.fatal);
-    workers.spawn(async move { on_demand.run(fatal).await.into() });
-    if let Some(settings) = periodic {
-        let checker = parts.checker.clone();
-        workers.spawn(async move { checker.run(settings).await.into() });
-    }
+    let listeners = Listeners::bind(&args, &plan)?;
+    let (parts, mut workers) = Parts::start(&args, &plan, lifecycle.draining.clone(), writer)?;
+    listen(&args, plan, listeners, &parts, &lifecycle)?;
     tokio::select! {
-        Some(ended) = workers.join_next() => return Err(ended.unwrap_or_else(Into::into)),
+        Some(error) = workers.failure() => return Err(error),
         () = signalled() => {}
     }
 
@@ -110,33 +92,43 @@ async fn serve(args: Args, writer: &Handle) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn endless(worker: impl Future<Output = ()>) -> anyhow::Error {
-    worker.await;
-    anyhow!("a background task ended")
+/// `None` for one that is off.
+struct Listeners {
+    http: Option<Listener>,
+    grpc: Option<Listener>,
+    etcd: Option<Listener>,
+    metrics: Option<Listener>,
 }
 
-fn checker_settings(args: &Args) -> anyhow::Result<Option<checker::Settings>> {
-    let fatal = switch::is_on("KUBE_WATCHCACHE_CONSISTENCY_CHECKER").map_err(anyhow::Error::msg)?;
-    let enabled = fatal || args.behaviour.release.is_on(Gate::DetectCacheInconsistency);
-    Ok(enabled.then_some(checker::Settings {
-        period: args.behaviour.check_period,
-        fatal,
-    }))
+impl Listeners {
+    fn bind(args: &Args, plan: &Plan) -> anyhow::Result<Self> {
+        Ok(Self {
+            http: bind("http", &args.listen.http_listen, &plan.tls)?,
+            grpc: bind("grpc", &args.listen.grpc_listen, &plan.tls)?,
+            etcd: bind("etcd", &args.etcd_port.etcd_listen, &plan.etcd_port.tls)?,
+            metrics: bind("metrics", &args.listen.metrics_listen, &None)?,
+        })
+    }
 }
 
-fn listen(args: &Args, plan: Plan, parts: &Parts, lifecycle: &Lifecycle) -> anyhow::Result<()> {
-    let (reads, health) = (&parts.reads, &parts.health);
+fn listen(
+    args: &Args,
+    plan: Plan,
+    listeners: Listeners,
+    parts: &Parts,
+    lifecycle: &Lifecycle,
+) -> anyhow::Result<()> {
+    let (reads, health, tasks) = (&parts.reads, &parts.health, &lifecycle.connections);
     let limits = Limits {
         connections: args.limits.max_connections,
         head_bytes: args.limits.max_request_size,
-        stall: args.limits.stall_timeout,
+        replies: parts.replies.clone(),
+        claimant: Claimant::Client,
+        streams_requests: false,
     };
-    if let Some((listener, access)) =
-        bind("http", &args.listen.http_listen, &plan.tls)?.zip(plan.http)
-    {
+    if let Some((listener, access)) = listeners.http.zip(plan.http) {
         let api = http::Api {
             reads: reads.clone(),
-            checker: parts.checker.clone(),
             inspector: parts.inspector.clone(),
             health: health.clone(),
             access,
@@ -146,16 +138,15 @@ fn listen(args: &Args, plan: Plan, parts: &Parts, lifecycle: &Lifecycle) -> anyh
                 lifecycle: lifecycle.clone(),
             }),
         };
-        lifecycle.connections.spawn(net::serve(
+        let handler = access_log::wrap("http", args.access.access_log, api.handler());
+        tasks.spawn(net::serve(
             listener,
-            access_log::wrap("http", args.access.access_log, api.handler()),
-            limits,
+            handler,
+            limits.clone(),
             lifecycle.clone(),
         ));
     }
-    if let Some((listener, access)) =
-        bind("grpc", &args.listen.grpc_listen, &plan.tls)?.zip(plan.grpc)
-    {
+    if let Some((listener, access)) = listeners.grpc.zip(plan.grpc) {
         let api = grpc::Api {
             reads: reads.clone(),
             inspector: parts.inspector.clone(),
@@ -163,24 +154,33 @@ fn listen(args: &Args, plan: Plan, parts: &Parts, lifecycle: &Lifecycle) -> anyh
             access,
             max_request_bytes: limits.head_bytes,
         };
-        lifecycle.connections.spawn(net::serve(
+        let handler = access_log::wrap("grpc", args.access.access_log, api.handler()?);
+        tasks.spawn(net::serve(
             listener,
-            access_log::wrap("grpc", args.access.access_log, api.handler()?),
-            limits,
+            handler,
+            limits.clone(),
             lifecycle.clone(),
         ));
     }
-    if let Some(listener) = bind("etcd", &args.etcd_port.etcd_listen, &plan.etcd_port.tls)? {
+    if let Some(listener) = listeners.etcd {
         let handler = crate::etcd_port::Port::handler(
-            parts.router.clone(),
+            parts.store.clone(),
+            parts.etcd.clone(),
             plan.etcd_port.settings,
             reads.watchers().clone(),
             lifecycle.draining.clone(),
         );
-        let serving = net::serve(listener, handler, limits, lifecycle.clone());
-        lifecycle.connections.spawn(serving);
+        let limits = Limits {
+            streams_requests: true,
+            ..limits.clone()
+        };
+        tasks.spawn(net::serve(listener, handler, limits, lifecycle.clone()));
     }
-    if let Some(listener) = bind("metrics", &args.listen.metrics_listen, &None)? {
+    if let Some(listener) = listeners.metrics {
+        let limits = Limits {
+            claimant: Claimant::Brief,
+            ..limits
+        };
         // It is never drained: the kubelet and Prometheus get answers to the end.
         tokio::spawn(net::serve(
             listener,

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use super::backoff::Backoff;
+use crate::backoff::Backoff;
 
 /// As in client-go: a delay for each key, and a token bucket for all of them.
 const BACKOFF: Backoff = Backoff {

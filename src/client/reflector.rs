@@ -6,11 +6,11 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
-use super::backoff::Backoff;
 use super::list::Watch;
 use super::object::revision;
 use super::store::Writer;
 use super::{Client, Error, ErrorKind, Key, ListOptions, Object, Query};
+use crate::backoff::Backoff;
 use crate::proto::v1::EventType;
 
 const BACKOFF: Backoff = Backoff {

@@ -16,6 +16,7 @@ use tonic::body::Body;
 
 use super::frame::{self, MAX_MESSAGE, Piece, Reader};
 use super::{Call, Response, WATCH, stopping, unavailable};
+use crate::store::origin::etcd::Link;
 
 /// Calls that may never end by themselves, so a shutdown does not wait for them.
 const ENDLESS: [&str; 6] = [
@@ -30,6 +31,8 @@ const ENDLESS: [&str; 6] = [
 /// A client reads a status only between messages, so one is passed on only when it is whole. A
 /// larger one would cost too much memory.
 const WHOLE_UP_TO: usize = 4 << 20;
+/// After a smaller piece, more is unlikely to be waiting behind it.
+const LARGE_PIECE: usize = 16 << 10;
 
 impl Call {
     /// Starts this call on etcd, with `body` for the client's.
@@ -49,6 +52,11 @@ impl Call {
             Some(status) => Err(status),
             None => Ok(Reader::new(response.into_body(), MAX_MESSAGE)),
         }
+    }
+
+    /// Forwards a call that may read many keys, when its turn comes.
+    pub(super) async fn forward_list(&self, body: Body) -> Result<Response, Status> {
+        self.forward(body, self.port.store.queue_list().await).await
     }
 
     /// `permit` is kept until the reply has ended.
@@ -81,7 +89,7 @@ impl Call {
             return Ok(response.map(|_| Body::empty()));
         }
         Ok(response.map(|body| {
-            let mut reader = Reader::new(body, WHOLE_UP_TO);
+            let (mut reader, account) = (Reader::new(body, WHOLE_UP_TO), self.account.clone());
             frame::body(stream! {
                 let _held = (permit, ends_request);
                 let trailers = loop {
@@ -91,7 +99,11 @@ impl Call {
                         piece = reader.piece() => piece,
                     };
                     match piece {
-                        Ok(Piece::Data(data)) => yield Frame::data(data),
+                        Ok(Piece::Data(data)) => {
+                            // While the client takes this, etcd fills the stream's window.
+                            let _behind = (data.len() >= LARGE_PIECE).then(|| account.hold(Link::WINDOW));
+                            yield Frame::data(data);
+                        }
                         Ok(Piece::End(trailers)) if !trailers.is_empty() => break trailers,
                         Ok(Piece::End(_)) => break frame::trailers(&cut_short()),
                         Err(status) => break frame::trailers(&status),

@@ -1,75 +1,30 @@
 //! gRPC's framing, done by hand so that a large message is never held whole.
 
-use std::convert::Infallible;
-
-use async_stream::stream;
 use bytes::{BufMut, Bytes, BytesMut};
-use futures_util::{Stream, StreamExt};
-use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderValue};
+use http::HeaderMap;
 use http_body::Frame;
-use http_body_util::{BodyExt, Full, StreamBody};
+use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use prost::Message;
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint, int64};
 use tonic::Status;
 use tonic::body::Body;
 
-use super::{Response, unavailable};
-use crate::store::origin::etcd::KeyValue;
+use super::unavailable;
+pub use crate::net::frame::{GRPC, PREFIX, body, framed, reply, trailers};
+use crate::store::KeyValue;
 
-/// A flag for compression, and the length.
-pub const PREFIX: usize = 5;
 /// The most that etcd's clients accept.
 pub const MAX_MESSAGE: usize = i32::MAX as usize;
 /// etcd's default limit on a request, which is also where it splits a watch's reply.
 pub const MAX_REQUEST: usize = 2 << 20;
-pub const GRPC: HeaderValue = HeaderValue::from_static("application/grpc");
 const CHUNK: usize = 64 << 10;
 /// A smaller value is cheaper to copy than to send in a frame of its own.
 const SHARED_FROM: usize = 32 << 10;
 
-pub fn framed(message: &impl Message) -> Bytes {
-    let mut writer = Writer::default();
-    writer.begin(message.encoded_len());
-    writer.fields(message);
-    writer.open.freeze()
-}
-
 /// The body of a call with one request.
 pub fn unary(message: Bytes) -> Body {
     Body::new(Full::new(message))
-}
-
-/// A reply of `chunks`. An error ends it with that status.
-pub fn reply(chunks: impl Stream<Item = Result<Bytes, Status>> + Send + 'static) -> Response {
-    let frames = stream! {
-        let mut status = Status::ok("");
-        for await chunk in chunks {
-            match chunk {
-                Ok(chunk) => yield Frame::data(chunk),
-                Err(error) => {
-                    status = error;
-                    break;
-                }
-            }
-        }
-        yield Frame::trailers(trailers(&status));
-    };
-    let mut response = Response::new(body(frames));
-    response.headers_mut().insert(CONTENT_TYPE, GRPC);
-    response
-}
-
-pub fn body(frames: impl Stream<Item = Frame<Bytes>> + Send + 'static) -> Body {
-    Body::new(StreamBody::new(frames.map(Ok::<_, Infallible>)))
-}
-
-pub fn trailers(status: &Status) -> HeaderMap {
-    let mut trailers = HeaderMap::new();
-    // The code goes in first, and the text is escaped, so nothing can be missing.
-    let _ = status.add_header(&mut trailers);
-    trailers
 }
 
 /// Writes protobuf in chunks, of which large values are the mirror's own bytes.
@@ -221,7 +176,9 @@ impl Reader {
                 data.len() + self.passing - PREFIX,
                 self.limit
             ))),
-            Piece::End(trailers) => failure(&trailers).map_or(Ok(None), Err),
+            Piece::End(trailers) if let Some(status) = failure(&trailers) => Err(status),
+            Piece::End(_) if self.buffer.is_empty() => Ok(None),
+            Piece::End(_) => Err(Status::internal("unexpected EOF")),
         }
     }
 
@@ -236,7 +193,11 @@ impl Reader {
         }
         let ready = self.passing.min(self.buffer.len());
         self.passing -= ready;
-        (ready > 0).then(|| self.buffer.split_to(ready).freeze())
+        // Taken whole if it can be, so that an idle stream keeps no room for its largest message.
+        (ready > 0).then(|| match ready == self.buffer.len() {
+            true => std::mem::take(&mut self.buffer).freeze(),
+            false => self.buffer.split_to(ready).freeze(),
+        })
     }
 }
 

@@ -3,7 +3,8 @@
 use etcd_client::proto::PbResponseHeader;
 use prost::{Message, Oneof};
 
-use crate::store::origin::etcd::{Header, Key, KeyRange};
+use crate::store::origin::Header;
+use crate::store::{Key, KeyRange};
 
 /// In a reply: no watch, or every watch of the stream.
 pub const NO_WATCH: i64 = -1;

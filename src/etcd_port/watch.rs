@@ -3,6 +3,8 @@
 //! Nothing here runs unless the client has room for a reply, so a slow client queues nothing.
 
 mod events;
+mod local;
+mod progress;
 mod relay;
 mod watcher;
 
@@ -18,15 +20,38 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
-use self::watcher::{Step, Watcher};
+use self::events::Events;
+use self::progress::{Messages, Progress};
+use self::watcher::Watcher;
 use super::frame::{self, MAX_REQUEST, Reader};
 use super::messages::{Action, Create, NO_WATCH, WatchReply, WatchRequest};
 use super::{Call, Response, stopping};
 use crate::metrics::{self, Counted};
-use crate::store::origin::etcd::{Header, Revision};
+use crate::store::Revision;
+use crate::store::origin::Header;
 
 const DUPLICATE_ID: &str = "mvcc: duplicate watch ID provided on the WatchStream";
 const TOO_MANY: &str = "etcdserver: too many requests";
+
+/// What a watch has to say. The bytes are whole messages for the client.
+enum Step {
+    /// It exists, as of this revision of etcd's.
+    Created(Vec<Bytes>, Revision),
+    /// It was never created.
+    Refused(Vec<Bytes>),
+    /// Events, or the watch's own progress message, up to this revision.
+    Advanced(Replies, Revision),
+    /// The answer to a progress request: all events up to here are sent.
+    Reached(Revision),
+    Ended(Vec<Bytes>),
+}
+
+/// Whole messages.
+enum Replies {
+    Made(Vec<Bytes>),
+    /// Written only as the client takes them.
+    Events(Box<Events>),
+}
 
 struct Session {
     call: Arc<Call>,
@@ -34,30 +59,14 @@ struct Session {
     requests: Option<Reader>,
     steps: SelectAll<BoxStream<'static, (i64, Result<Step, Status>)>>,
     /// As in etcd, a watch that has ended keeps its id until the client cancels it.
-    slots: BTreeMap<i64, Option<Slot>>,
+    slots: BTreeMap<i64, Option<AbortHandle>>,
     next_id: i64,
     /// Clients match `created` replies to requests by their order, so no request is read while a
     /// watch is being created. This is what `next_id` becomes if it is.
     creating: Option<i64>,
     progress_wanted: watch::Sender<()>,
-    /// How many slots are `Progress::Awaited`.
-    awaited: usize,
-    /// The highest revision that the client has been told of.
-    told: Revision,
-    draining: CancellationToken,
-}
-
-struct Slot {
-    abort: AbortHandle,
     progress: Progress,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Progress {
-    NotAsked,
-    Awaited,
-    /// Every event of the watch up to here has been sent, and none after.
-    Reached(Revision),
+    draining: CancellationToken,
 }
 
 impl Call {
@@ -71,13 +80,21 @@ impl Call {
             next_id: 0,
             creating: None,
             progress_wanted: watch::Sender::new(()),
-            awaited: 0,
-            told: Revision(0),
+            progress: Progress::default(),
         };
         frame::reply(try_stream! {
             loop {
-                for chunk in session.next().await? {
-                    yield chunk;
+                match session.next().await? {
+                    Replies::Events(events) => for chunk in events {
+                        yield chunk;
+                    },
+                    Replies::Made(chunks) => {
+                        let behind = chunks.iter().skip(1).map(Bytes::len).sum();
+                        let _behind = session.call.account.hold(behind);
+                        for chunk in chunks {
+                            yield chunk;
+                        }
+                    }
                 }
             }
         })
@@ -85,20 +102,15 @@ impl Call {
 }
 
 impl Session {
-    /// Handles one request or one step, and returns the whole messages to send for it.
-    async fn next(&mut self) -> Result<Vec<Bytes>, Status> {
+    /// Handles one request or one step, and returns what to send for it.
+    async fn next(&mut self) -> Result<Replies, Status> {
         tokio::task::consume_budget().await;
-        let awaited = self.awaited;
         let requests = self.requests.as_mut().filter(|_| self.creating.is_none());
-        let mut replies = tokio::select! {
-            () = self.draining.cancelled() => return Err(stopping()),
-            Some(message) = async { Some(requests?.message().await) } => self.request(message?)?,
-            Some((id, step)) = self.steps.next() => self.step(id, step?),
-        };
-        if awaited > 0 && self.awaited == 0 {
-            replies.extend(self.progress());
+        tokio::select! {
+            () = self.draining.cancelled() => Err(stopping()),
+            Some(message) = async { Some(requests?.message().await) } => self.request(message?).map(Replies::Made),
+            Some((id, step)) = self.steps.next() => Ok(self.step(id, step?)),
         }
-        Ok(replies)
     }
 
     fn request(&mut self, message: Option<Bytes>) -> Result<Vec<Bytes>, Status> {
@@ -115,21 +127,20 @@ impl Session {
                     ..WatchReply::new(self.header(), NO_WATCH)
                 })
             }
-            Some(Action::Cancel(cancel)) => self.remove(cancel.watch_id).then(|| WatchReply {
-                canceled: true,
-                ..WatchReply::new(self.header(), cancel.watch_id)
-            }),
+            Some(Action::Cancel(cancel)) if self.slots.contains_key(&cancel.watch_id) => {
+                let reply = WatchReply {
+                    canceled: true,
+                    ..WatchReply::new(self.header(), cancel.watch_id)
+                };
+                return Ok(self.remove(cancel.watch_id, vec![frame::framed(&reply)]));
+            }
             Some(Action::Progress(())) => {
-                self.awaited = 0;
-                for slot in self.slots.values_mut().flatten() {
-                    slot.progress = Progress::Awaited;
-                    self.awaited += 1;
-                }
+                self.progress.request();
                 self.progress_wanted.send_replace(());
                 None
             }
-            // etcd too passes over a kind of request that it does not know.
-            None => None,
+            // etcd too passes over an id or a kind of request that it does not know.
+            Some(Action::Cancel(_)) | None => None,
         };
         Ok(reply.iter().map(frame::framed).collect())
     }
@@ -145,102 +156,81 @@ impl Session {
             return Err(DUPLICATE_ID);
         }
         let Ok(permit) = self.call.port.watchers.clone().try_acquire_owned() else {
-            metrics::LIMITED.with_label_values(&["watchers"]).inc();
+            metrics::count_limited("watchers");
             return Err(TOO_MANY);
         };
         let held = (permit, Counted::new(&metrics::WATCHERS));
         let asked = self.progress_wanted.subscribe();
-        let watcher = Watcher::new(self.call.clone(), id, create, &message, asked);
+        let watcher = Watcher {
+            call: self.call.clone(),
+            id,
+            request: create,
+            asked,
+        };
         let (steps, abort) = abortable(watcher.run(message).map(move |step| {
             let _ = &held;
             (id, step)
         }));
         self.steps.push(steps.boxed());
-        let progress = Progress::NotAsked;
-        self.slots.insert(id, Some(Slot { abort, progress }));
+        self.progress.add(id);
+        self.slots.insert(id, Some(abort));
         self.creating = Some(next_id);
         Ok(())
     }
 
-    /// Stops a watch and frees its id. Returns whether there was one.
-    fn remove(&mut self, id: i64) -> bool {
-        let removed = self.slots.remove(&id);
-        if let Some(Some(slot)) = &removed {
-            slot.abort.abort();
-            self.awaited -= usize::from(slot.progress == Progress::Awaited);
+    /// Stops a watch and frees its id. Returns `last`, and the progress that waited for it.
+    fn remove(&mut self, id: i64, mut last: Vec<Bytes>) -> Vec<Bytes> {
+        if let Some(Some(abort)) = self.slots.remove(&id) {
+            abort.abort();
         }
-        removed.is_some()
+        let progress = self.progress.remove(id);
+        last.extend(self.progress_replies(progress));
+        last
     }
 
-    fn step(&mut self, id: i64, step: Step) -> Vec<Bytes> {
-        let slot = self.slots.get_mut(&id).and_then(Option::as_mut);
-        let progress = slot.map(|slot| &mut slot.progress);
-        match step {
+    fn step(&mut self, id: i64, step: Step) -> Replies {
+        Replies::Made(match step {
             Step::Created(replies, revision) => {
                 self.next_id = self.creating.take().unwrap_or(self.next_id);
-                self.told = self.told.max(revision);
+                self.progress.sent(id, revision);
                 replies
             }
             Step::Refused(replies) => {
                 self.creating = None;
-                self.remove(id);
-                replies
+                self.remove(id, replies)
             }
             Step::Ended(replies) => {
-                self.remove(id);
+                let replies = self.remove(id, replies);
                 self.slots.insert(id, None);
                 replies
             }
             Step::Advanced(replies, revision) => {
-                if let Some(Progress::Reached(reached)) = progress {
-                    *reached = revision.max(*reached);
-                }
-                self.told = self.told.max(revision);
-                replies
+                self.progress.sent(id, revision);
+                return replies;
             }
             Step::Reached(revision) => {
-                if let Some(progress) = progress {
-                    let was = std::mem::replace(progress, Progress::Reached(revision));
-                    if was == Progress::Awaited {
-                        self.awaited -= 1;
-                    } else if self.awaited == 0 {
-                        // The answer to a request that came while an earlier one was open.
-                        return self.progress();
-                    }
-                }
-                Vec::new()
+                let progress = self.progress.reached(id, revision);
+                self.progress_replies(progress)
             }
-        }
+        })
     }
 
-    /// One message for all watches if one revision is true of them all, and else one for each: a
-    /// client resumes after the revision in a progress message, so a low one would repeat events.
-    fn progress(&mut self) -> Vec<Bytes> {
-        let (mut reached, mut all) = (Vec::new(), true);
-        for (id, slot) in &mut self.slots {
-            let Some(slot) = slot else { continue };
-            match std::mem::replace(&mut slot.progress, Progress::NotAsked) {
-                Progress::Reached(revision) => reached.push((*id, revision)),
-                _ => all = false,
-            }
-        }
-        let lowest = reached.iter().map(|(_, revision)| *revision).min();
-        if let Some(lowest) = lowest.filter(|lowest| all && *lowest >= self.told) {
-            reached = vec![(NO_WATCH, lowest)];
-        }
-        let header = self.header();
-        let reply = |(id, revision): (i64, Revision)| {
-            self.told = self.told.max(revision);
-            frame::framed(&WatchReply::new(Header { revision, ..header }, id))
+    fn progress_replies(&self, messages: Messages) -> Vec<Bytes> {
+        let reply = |(id, revision)| {
+            frame::framed(&WatchReply::new(
+                Header {
+                    revision,
+                    ..self.header()
+                },
+                id,
+            ))
         };
-        reached.into_iter().map(reply).collect()
+        messages.into_iter().map(reply).collect()
     }
 
     fn header(&self) -> Header {
-        let mirror = self.call.port.router.mirror();
-        Header {
-            revision: self.told.max(mirror.state().revision()),
-            ..mirror.last_header()
-        }
+        let mut header = self.call.port.store.header();
+        header.revision = header.revision.max(self.progress.told());
+        header
     }
 }

@@ -11,8 +11,7 @@ use crate::api::status::{Reason, Status};
 use crate::codec::Format;
 use crate::proto::v1::{self, EventType, Item, ListRequest, WatchRequest, WatchResponse, item};
 use crate::reads::{Event, EventKind, ReadError, Renderer, Target};
-use crate::store::mirror::Entry;
-use crate::store::origin::etcd::Revision;
+use crate::store::{Entry, Revision};
 
 /// gRPC clients refuse trailers past 8 KiB, and a message may quote a long selector.
 const LONGEST_MESSAGE: usize = 1024;

@@ -15,7 +15,7 @@ use crate::net::observe;
 use crate::proto::v1::inspect_server::Inspect;
 use crate::proto::v1::{CheckRequest, Document, HistoryRequest, ResourcesRequest, StatsRequest};
 use crate::reads::ReadError;
-use crate::store::router::Trace;
+use crate::store::Trace;
 
 pub struct Inspection {
     pub inspector: Arc<Inspector>,

@@ -4,30 +4,30 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use async_stream::try_stream;
-use futures_util::StreamExt;
-use futures_util::stream::BoxStream;
+use futures_util::Stream;
 use prost::Message;
 use tonic::metadata::MetadataMap;
 use tonic::{Request, Response};
 
 use super::convert::{self, Items};
+use super::stream::{self, Replies};
 use crate::access::{Access, Attributes, Caller};
+use crate::api::accept::Form;
 use crate::api::options::Params;
 use crate::api::path::ResourcePath;
 use crate::api::status::Status;
-use crate::net::observe;
+use crate::net::{self, observe};
 use crate::proto::v1::watch_cache_server::WatchCache;
 use crate::proto::v1::{
     GetRequest, GetResponse, ListRequest, ListResponse, WatchRequest, WatchResponse,
 };
-use crate::reads::{Listing, ReadError, Reads, Watching};
-use crate::store::router::Trace;
+use crate::reads::{Listing, ReadError, Reads, Room, Target, Watching};
+use crate::store::Trace;
 
 /// A message ends with the item that takes it past this size, far below clients' 4 MiB limit.
 const MESSAGE_BYTES: usize = 56 << 10;
 
 pub type Answer<T> = Result<Response<T>, tonic::Status>;
-type Replies<T> = BoxStream<'static, Result<T, tonic::Status>>;
 
 pub struct Service {
     pub reads: Arc<Reads>,
@@ -64,6 +64,7 @@ impl WatchCache for Service {
     type WatchStream = Replies<WatchResponse>;
 
     async fn get(&self, request: Request<GetRequest>) -> Answer<GetResponse> {
+        let room = Room::new(net::account(request.extensions()), 0);
         let (caller, mut request) = split(request);
         let mut call = Call::new("get", caller, subject!(request));
         let answer = async {
@@ -71,46 +72,55 @@ impl WatchCache for Service {
                 resource_version: request.resource_version,
                 ..Params::default()
             };
-            let mut items = self.open(&call, Some(request.name), &params).await?;
+            let (mut target, form) = self.open(&call, Some(request.name), &params).await?;
             let entry = self
                 .reads
-                .get(&items.target, &params, &mut call.trace)
+                .get(&mut target, &params, &room, &mut call.trace)
                 .await?;
-            Ok(GetResponse {
-                item: Some(items.item(&entry, entry.mod_revision)?),
-            })
+            let item = self
+                .items(&call, target, form)
+                .item(&entry, entry.mod_revision)?;
+            Ok(Response::new(GetResponse { item: Some(item) }))
         }
         .await;
         call.finish(answer)
     }
 
     async fn list(&self, request: Request<ListRequest>) -> Answer<Self::ListStream> {
+        let room = Room::new(net::account(request.extensions()), 0);
         let (caller, mut request) = split(request);
         let mut call = Call::new("list", caller, subject!(request));
         let answer = async {
             let params = request.into();
-            let items = self.open(&call, None, &params).await?;
+            let (mut target, form) = self.open(&call, None, &params).await?;
             let listing = self
                 .reads
-                .list(&items.target, &params, None, &mut call.trace)
+                .list(&mut target, &params, None, &room, &mut call.trace)
                 .await?;
-            Ok(list_replies(listing, items))
+            Ok(stream::wrap(list_replies(
+                listing,
+                self.items(&call, target, form),
+            )))
         }
         .await;
         call.finish(answer)
     }
 
     async fn watch(&self, request: Request<WatchRequest>) -> Answer<Self::WatchStream> {
+        let room = Room::new(net::account(request.extensions()), 0);
         let (caller, mut request) = split(request);
         let mut call = Call::new("watch", caller, subject!(request));
         let answer = async {
             let params = request.into();
-            let items = self.open(&call, None, &params).await?;
+            let (mut target, form) = self.open(&call, None, &params).await?;
             let watching = self
                 .reads
-                .watch(&items.target, &params, &mut call.trace)
+                .watch(&mut target, &params, &room, &mut call.trace)
                 .await?;
-            Ok(watch_replies(watching, items))
+            Ok(stream::wrap(watch_replies(
+                watching,
+                self.items(&call, target, form),
+            )))
         }
         .await;
         call.finish(answer)
@@ -124,14 +134,14 @@ impl Service {
         call: &Call,
         name: Option<String>,
         params: &Params,
-    ) -> Result<Items, ReadError> {
+    ) -> Result<(Target, Form), ReadError> {
         let Subject {
             group,
             version,
             resource,
             namespace,
             encoding,
-            with_storage,
+            ..
         } = &call.subject;
         if resource.is_empty() {
             return Err(
@@ -150,8 +160,12 @@ impl Service {
         self.access.permit(&call.caller, &asked).await?;
         let target = self.reads.target(path).await?;
         let form = convert::form(*encoding, &target)?;
+        Ok((target, form))
+    }
+
+    fn items(&self, call: &Call, target: Target, form: Form) -> Items {
         let renderer = self.reads.renderer(&target.served, form);
-        Ok(Items::new(target, renderer, *with_storage))
+        Items::new(target, renderer, call.subject.with_storage)
     }
 }
 
@@ -179,7 +193,7 @@ impl Call {
         }
     }
 
-    fn finish<T>(self, answer: Result<T, ReadError>) -> Answer<T> {
+    fn finish<T>(self, answer: Result<Response<T>, ReadError>) -> Answer<T> {
         let answer = answer.map_err(ReadError::into_status);
         let code = answer.as_ref().map_or_else(|status| status.code, |_| 200);
         observe(
@@ -190,7 +204,7 @@ impl Call {
             &self.trace,
             self.started,
         );
-        let mut answer = answer.map(Response::new).map_err(convert::status);
+        let mut answer = answer.map_err(convert::status);
         self.annotate(match &mut answer {
             Ok(response) => response.metadata_mut(),
             Err(status) => status.metadata_mut(),
@@ -208,14 +222,17 @@ impl Call {
     }
 }
 
-fn list_replies(mut listing: Listing, mut items: Items) -> Replies<ListResponse> {
+fn list_replies(
+    mut listing: Listing,
+    mut items: Items,
+) -> impl Stream<Item = Result<ListResponse, tonic::Status>> {
     let empty = ListResponse {
         resource_version: listing.meta.resource_version.to_string(),
         r#continue: listing.meta.continue_token.clone().unwrap_or_default(),
         remaining_item_count: listing.meta.remaining,
         items: Vec::new(),
     };
-    let replies = try_stream! {
+    try_stream! {
         let (mut reply, mut bytes) = (empty.clone(), 0);
         loop {
             let page = listing.next().await?;
@@ -234,18 +251,19 @@ fn list_replies(mut listing: Listing, mut items: Items) -> Replies<ListResponse>
             }
         }
         yield reply;
-    };
-    replies.boxed()
+    }
 }
 
-fn watch_replies(mut watching: Watching, mut items: Items) -> Replies<WatchResponse> {
-    let replies = try_stream! {
+fn watch_replies(
+    mut watching: Watching,
+    mut items: Items,
+) -> impl Stream<Item = Result<WatchResponse, tonic::Status>> {
+    try_stream! {
         while let Some(events) = watching.next().await {
             for event in events? {
                 yield items.event(event)?;
                 items.renderer.yield_in_watch(&watching).await;
             }
         }
-    };
-    replies.boxed()
+    }
 }

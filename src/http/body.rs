@@ -14,7 +14,7 @@ use crate::api::status::Status;
 use crate::catalog::Served;
 use crate::codec::{self, Pretty, yaml};
 use crate::reads::{Event, Listing, ReadError, Renderer, Watching};
-use crate::store::mirror::Entry;
+use crate::store::Entry;
 
 /// A chunk ends with the item that takes it past this size.
 const CHUNK: usize = 56 << 10;
@@ -106,6 +106,9 @@ impl ListWriter {
         if let Some(indenter) = &mut self.indenter {
             let compact = std::mem::replace(&mut out, Vec::with_capacity(CHUNK_CAPACITY * 2));
             indenter.push(&compact, &mut out);
+        }
+        if out.len() < CHUNK / 4 {
+            out.shrink_to_fit();
         }
         Ok(out.into())
     }

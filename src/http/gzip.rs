@@ -21,10 +21,17 @@ const THRESHOLD: usize = 128 << 10;
 /// How much is compressed before the runtime's other tasks get a turn.
 const PIECE: usize = 32 << 10;
 
+/// What a compressor and the bytes that were read ahead for it take.
+pub const MEMORY: usize = 512 << 10;
+
+pub fn is_wanted(request: &HeaderMap) -> bool {
+    let offers = header(request, ACCEPT_ENCODING).unwrap_or_default();
+    offers.split(',').any(|offer| offer.trim() == "gzip")
+}
+
 /// Never for a watch: it reads ahead until the reply proves large.
 pub async fn if_wanted(request: &HeaderMap, response: Response) -> Result<Response, Status> {
-    let offers = header(request, ACCEPT_ENCODING).unwrap_or_default();
-    if !offers.split(',').any(|offer| offer.trim() == "gzip") {
+    if !is_wanted(request) {
         return Ok(response);
     }
     let (mut head, body) = response.into_parts();

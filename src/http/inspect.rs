@@ -1,23 +1,17 @@
 //! `/watchcache/consistency`, `/watchcache/stats` and `/watchcache/history/…`.
 
-use std::sync::Arc;
-
 use http::Method;
 
 use super::reply::Response;
 use super::{Api, Exchange};
 use crate::api::path;
 use crate::api::status::Status;
-use crate::inspect::hide_keys;
 use crate::reads::ReadError;
 
 impl Api {
     pub(super) async fn consistency(&self, exchange: &Exchange) -> Result<Response, ReadError> {
         only_get(exchange)?;
-        let mut report = Arc::unwrap_or_clone(self.checker.report());
-        for round in report.last_failure.iter_mut().chain([&mut report.last]) {
-            hide_keys(round, &self.access, &exchange.caller).await;
-        }
+        let report = self.inspector.report(&self.access, &exchange.caller).await;
         Ok(exchange.style.document(&report)?)
     }
 

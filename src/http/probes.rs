@@ -11,7 +11,7 @@ use super::page_not_found;
 use super::reply::{Response, text};
 use crate::api::builtin;
 use crate::inspect::Health;
-use crate::net::connection::Handler;
+use crate::net::Handler;
 
 /// The handler of `--metrics-listen`.
 pub fn probes_only(health: Arc<Health>) -> impl Handler {

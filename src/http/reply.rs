@@ -15,7 +15,7 @@ use crate::api::options::Params;
 use crate::api::status::Status;
 use crate::codec::{self, Format, Pretty, yaml};
 use crate::grpc;
-use crate::store::router::Trace;
+use crate::store::Trace;
 
 pub type Response = http::Response<Body>;
 

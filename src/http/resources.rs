@@ -6,13 +6,14 @@ use http::{HeaderValue, Method};
 use super::reply::{Response, Style, header};
 use super::{Api, Exchange, body, gzip, page_not_found};
 use crate::access::Attributes;
-use crate::api::accept::{self, Verb, View};
+use crate::api::accept::{self, Format, Verb, View};
 use crate::api::builtin;
 use crate::api::options::Params;
 use crate::api::path::ResourcePath;
 use crate::api::resource::Resource;
 use crate::api::status::Status;
-use crate::reads::{ReadError, Target};
+use crate::net;
+use crate::reads::{ReadError, Room, Target};
 
 /// Subresources that kube-apiserver computes, or passes on to a kubelet.
 const COMPUTED: [&str; 13] = [
@@ -66,7 +67,7 @@ impl Api {
         check_method(&exchange.request.method, &resource)?;
         exchange.warning = resource.deprecation.as_deref().and_then(warning);
 
-        let target = Target {
+        let mut target = Target {
             served,
             namespace: path.namespace,
             name: path.name,
@@ -83,9 +84,9 @@ impl Api {
                 exchange.verb = verb_name(verb);
                 let style = negotiate(exchange, &target, verb)?;
                 match verb {
-                    Verb::Get => self.get(exchange, &target, params?, style).await,
+                    Verb::Get => self.get(exchange, &mut target, params?, style).await,
                     _ => {
-                        self.collection(exchange, &target, params?, style, verb)
+                        self.collection(exchange, &mut target, params?, style, verb)
                             .await
                     }
                 }
@@ -122,11 +123,15 @@ impl Api {
     async fn get(
         &self,
         exchange: &mut Exchange,
-        target: &Target,
+        target: &mut Target,
         params: Params,
         style: Style,
     ) -> Result<Response, ReadError> {
-        let entry = self.reads.get(target, &params, &mut exchange.trace).await?;
+        let room = room(exchange, Verb::Get);
+        let entry = self
+            .reads
+            .get(target, &params, &room, &mut exchange.trace)
+            .await?;
         let mut body = Vec::new();
         self.reads
             .renderer(&target.served, style.media.form)
@@ -137,32 +142,43 @@ impl Api {
     async fn collection(
         &self,
         exchange: &mut Exchange,
-        target: &Target,
+        target: &mut Target,
         params: Params,
         style: Style,
         verb: Verb,
     ) -> Result<Response, ReadError> {
-        let (watch, served) = (verb == Verb::Watch, target.served.clone());
-        if exchange.can_forward && self.reads.catalog().may_fail_midway(&served, watch) {
+        let (watch, form, room) = (verb == Verb::Watch, style.media.form, room(exchange, verb));
+        if exchange.can_forward && self.reads.catalog().may_fail_midway(&target.served, watch) {
             let why = "some of its objects can be served only by kube-apiserver";
             return Err(ReadError::Unservable(why.to_owned()));
         }
-        let renderer = self.reads.renderer(&target.served, style.media.form);
         if watch {
             let watching = self
                 .reads
-                .watch(target, &params, &mut exchange.trace)
+                .watch(target, &params, &room, &mut exchange.trace)
                 .await?;
-            return Ok(style.stream(true, body::watch(watching, renderer, served)));
+            let renderer = self.reads.renderer(&target.served, form);
+            return Ok(style.stream(true, body::watch(watching, renderer, target.served.clone())));
         }
-        let measure = renderer.needs_length().then_some(&renderer);
+        // A protobuf list opens with its length.
+        let measure = (form.format == Format::Protobuf).then_some(form);
         let listing = self
             .reads
-            .list(target, &params, measure, &mut exchange.trace)
+            .list(target, &params, measure, &room, &mut exchange.trace)
             .await?;
-        let response = style.stream(false, body::list(listing, renderer, style, served).await?);
+        let renderer = self.reads.renderer(&target.served, form);
+        let response = style.stream(
+            false,
+            body::list(listing, renderer, style, target.served.clone()).await?,
+        );
         Ok(gzip::if_wanted(&exchange.request.headers, response).await?)
     }
+}
+
+fn room(exchange: &Exchange, verb: Verb) -> Room {
+    let compresses = verb != Verb::Watch && gzip::is_wanted(&exchange.request.headers);
+    let extra = if compresses { gzip::MEMORY } else { 0 };
+    Room::new(net::account(&exchange.request.extensions), extra)
 }
 
 fn verb_name(verb: Verb) -> &'static str {

@@ -5,70 +5,50 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::metrics;
-use crate::reads::RenderCache;
-use crate::store::mirror::{Mirror, Phase};
-
-const PHASES: [(Phase, &str); 4] = [
-    (Phase::Starting, "starting"),
-    (Phase::Ready, "ready"),
-    (Phase::Quarantined, "quarantined"),
-    (Phase::Overflowed, "overflowed"),
-];
+use crate::memory::{ReplyBudget, WATCHER_BYTES};
+use crate::metrics::{self, StoreMetrics};
+use crate::reads::Reads;
 
 pub struct Health {
-    pub mirror: Arc<Mirror>,
-    pub cache: Arc<RenderCache>,
+    pub reads: Arc<Reads>,
+    pub replies: Arc<ReplyBudget>,
     pub max_staleness: Duration,
     /// Cancelled at SIGTERM, before anything is drained.
     pub stopping: CancellationToken,
 }
 
 impl Health {
-    /// The error is the reason for not being ready.
+    /// The error is the reason for not being ready. A further etcd is waited for at the start, but
+    /// its troubles never take the main one's readers away.
     pub fn readiness(&self) -> Result<(), String> {
-        let lag = self.mirror.lag();
-        match self.mirror.state().phase() {
-            _ if self.stopping.is_cancelled() => Err("shutting down".into()),
-            Phase::Starting => Err(
-                "the first list from etcd has not finished; the log says why if it cannot".into(),
-            ),
-            Phase::Quarantined => Err("the mirror differed from etcd and is being rebuilt".into()),
-            Phase::Ready if lag > self.max_staleness => Err(format!(
-                "the mirror was last known to be current {} s ago (--max-staleness)",
-                lag.as_secs()
+        if self.stopping.is_cancelled() {
+            return Err("shutting down".into());
+        }
+        let stores = self.reads.catalog().stores();
+        stores[0].readiness(self.max_staleness)?;
+        match stores.iter().find(|store| store.is_starting()) {
+            Some(store) => Err(format!(
+                "the first list from {} has not finished",
+                store.name()
             )),
-            // All replicas overflow together, so failing here would turn a slowdown into an outage.
-            Phase::Ready | Phase::Overflowed => Ok(()),
+            None => Ok(()),
         }
     }
 
     /// Every metric, with the gauges brought up to date.
     pub fn scrape(&self) -> prometheus::Result<String> {
-        let (state, settings) = (self.mirror.state(), self.mirror.settings());
         metrics::READY.set(self.readiness().is_ok().into());
-        metrics::LAG.set(self.mirror.lag().as_secs_f64());
-        metrics::REVISION.set(state.revision().0);
-        metrics::KEYS.set(state.snapshot().len() as i64);
-        for (phase, name) in PHASES {
-            metrics::PHASE
-                .with_label_values(&[name])
-                .set((phase == state.phase()).into());
-        }
-        for (name, used, limit) in [
-            ("mirror", state.snapshot().footprint(), settings.max_bytes),
-            ("history", state.history_footprint(), settings.history_bytes),
-            (
-                "render-cache",
-                self.cache.footprint(),
-                self.cache.capacity(),
-            ),
-        ] {
-            metrics::MEMORY.with_label_values(&[name]).set(used as i64);
-            metrics::MEMORY_LIMIT
-                .with_label_values(&[name])
-                .set(limit as i64);
-        }
+        self.reads
+            .catalog()
+            .stores()
+            .iter()
+            .for_each(|store| store.measure());
+        let (shared, cache) = (StoreMetrics::new(""), self.reads.cache());
+        shared.memory("render-cache", cache.footprint(), cache.capacity());
+        shared.memory("replies", self.replies.used(), self.replies.limit());
+        let connections = self.replies.meters().connections.get();
+        let watchers = metrics::WATCHERS.get().unsigned_abs() as usize * WATCHER_BYTES;
+        shared.memory("connections", connections + watchers, None);
         metrics::render()
     }
 }

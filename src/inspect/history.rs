@@ -13,8 +13,7 @@ use crate::api::status::Status;
 use crate::catalog::Served;
 use crate::codec::{self, Encoder, Format, yaml};
 use crate::reads::{EventKind, ReadError};
-use crate::store::mirror::{Change, Entry, State, Term};
-use crate::store::origin::etcd::Key;
+use crate::store::{Change, Entry, Key, State, Term};
 
 /// Once the diffs take this much, older changes are only counted.
 const MOST_BYTES: usize = 16 << 20;
@@ -88,7 +87,9 @@ impl Inspector {
         let resource = &target.served.resource;
         let served = target.served.clone();
         let found = self
-            .study(move |state| gather(state, &key, &served))
+            .study(&target.served.store, move |state| {
+                gather(state, &key, &served)
+            })
             .await?;
         found.map_err(
             |Reach {

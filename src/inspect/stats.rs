@@ -2,6 +2,7 @@
 
 mod survey;
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -12,6 +13,7 @@ use crate::access::{Access, Caller};
 use crate::api::status::Status;
 use crate::catalog::Served;
 use crate::reads::ReadError;
+use crate::store::Store;
 
 pub const DEFAULT_TOP: u32 = 10;
 pub const MOST_TOP: u32 = 100;
@@ -101,10 +103,24 @@ impl Inspector {
             1..=MOST_TOP => top,
             _ => return Err(Status::bad_request(format!("top is at most {MOST_TOP}")).into()),
         };
-        let (reads, mirror) = (self.reads.clone(), self.router.mirror().clone());
-        let mut stats = self
-            .study(move |state| survey::survey(state, &mirror, reads.catalog(), top as usize))
-            .await?;
+        let study = |store: &'_ Arc<Store>| {
+            let (reads, store) = (self.reads.clone(), store.clone());
+            async move {
+                let surveyed = store.clone();
+                self.study(&store, move |state| {
+                    survey::survey(state, &surveyed, reads.catalog(), top as usize)
+                })
+                .await
+            }
+        };
+        let stores = self.reads.catalog().stores();
+        let mut stats = study(&stores[0]).await?;
+        for store in &stores[1..] {
+            match study(store).await {
+                Ok(more) => stats.add(more, top as usize),
+                Err(_) => stats.excluded.push(store.range().start.to_string()),
+            }
+        }
         for served in stats.named() {
             let resource = &served.resource;
             if !access
@@ -123,6 +139,32 @@ impl Inspector {
 }
 
 impl Stats {
+    /// Adds the keys of another etcd. Revisions stay those of the main one.
+    fn add(&mut self, other: Self, top: usize) {
+        fn merge<T, K: Ord>(rows: &mut Vec<T>, more: Vec<T>, most: usize, score: fn(&T) -> K) {
+            rows.extend(more);
+            rows.sort_by_key(|row| Reverse(score(row)));
+            rows.truncate(most);
+        }
+        self.total.keys += other.total.keys;
+        self.total.bytes += other.total.bytes;
+        self.total.changes += other.total.changes;
+        self.lagging_watcher_count += other.lagging_watcher_count;
+        merge(&mut self.resources, other.resources, usize::MAX, |row| {
+            row.usage.bytes
+        });
+        merge(&mut self.largest, other.largest, top, |row| row.bytes);
+        merge(&mut self.most_rewritten, other.most_rewritten, top, |row| {
+            (row.changes, row.version)
+        });
+        merge(
+            &mut self.lagging_watchers,
+            other.lagging_watchers,
+            top,
+            |row| row.revisions_behind,
+        );
+    }
+
     fn locations(&mut self) -> impl Iterator<Item = &mut Location> {
         let largest = self.largest.iter_mut().map(|row| &mut row.location);
         let rewritten = self.most_rewritten.iter_mut().map(|row| &mut row.location);

@@ -1,8 +1,10 @@
 //! The metrics of one resource. Those named `apiserver_` mean what they mean in kube-apiserver.
 
-use std::sync::{LazyLock, OnceLock};
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use prometheus::{Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts};
 
 use super::{metrics, registered, seconds};
@@ -39,7 +41,15 @@ fn gauge(name: &str, help: &str) -> prometheus::Result<IntGaugeVec> {
     IntGaugeVec::new(Opts::new(name, help), &["group", "resource"])
 }
 
-/// The series that alerts rely on exist from the start; the others appear when first used.
+const STATUSES: [&str; 3] = ["success", "failure", "error"];
+/// The values of the label `index`: none, a pod's node, a label.
+pub const INDEXES: [&str; 3] = ["", "f:spec.nodeName", "label"];
+
+/// Those that are in use, by group and resource.
+static LIVE: Mutex<BTreeMap<[String; 2], Weak<ResourceMetrics>>> = Mutex::new(BTreeMap::new());
+
+/// The series that alerts rely on exist from the start; the others appear when first used. All go
+/// with their last user, so a deleted CRD leaves none behind.
 pub struct ResourceMetrics {
     group: String,
     resource: String,
@@ -49,9 +59,19 @@ pub struct ResourceMetrics {
 }
 
 impl ResourceMetrics {
-    pub fn new(group: &str, resource: &str) -> Self {
+    pub fn of(group: &str, resource: &str) -> Arc<Self> {
+        let mut live = LIVE.lock();
+        let known = live.entry([group, resource].map(String::from)).or_default();
+        known.upgrade().unwrap_or_else(|| {
+            let metrics = Arc::new(Self::new(group, resource));
+            *known = Arc::downgrade(&metrics);
+            metrics
+        })
+    }
+
+    fn new(group: &str, resource: &str) -> Self {
         register();
-        for status in ["success", "failure", "error"] {
+        for status in STATUSES {
             CHECKS.with_label_values(&[group, resource, status]);
         }
         let consistent = [&CONSISTENT, &CONSISTENT_UPSTREAM_NAME].map(|counter| {
@@ -140,10 +160,48 @@ impl ResourceMetrics {
     pub fn unknown_fields(&self) -> IntGauge {
         UNKNOWN_FIELDS.with_label_values(&self.labels())
     }
+}
 
-    /// Zeroes those two gauges for every resource, before they are counted anew.
-    pub fn forget_flaws() {
-        UNREADABLE.reset();
-        UNKNOWN_FIELDS.reset();
+impl Drop for ResourceMetrics {
+    fn drop(&mut self) {
+        let (mut live, key) = (LIVE.lock(), self.labels().map(String::from));
+        // A successor may have taken the series over already.
+        if live.get(&key).is_some_and(|known| known.strong_count() > 0) {
+            return;
+        }
+        live.remove(&key);
+        let remove = |counter: &IntCounterVec, more: &[&str]| {
+            _ = counter.remove_label_values(&[&self.labels()[..], more].concat());
+        };
+        for outcome in [
+            ["true", "true"],
+            ["true", "false"],
+            ["false", "true"],
+            ["false", "false"],
+        ] {
+            remove(&CONSISTENT, &outcome);
+            remove(&CONSISTENT_UPSTREAM_NAME, &outcome);
+        }
+        for status in STATUSES {
+            remove(&CHECKS, &[status]);
+        }
+        for index in INDEXES {
+            remove(&LISTS, &[index]);
+            remove(&FETCHED, &[index]);
+        }
+        for counter in [
+            &RECEIVED,
+            &DISPATCHED,
+            &INITIALIZATIONS,
+            &RETURNED,
+            &INIT_EVENTS,
+            &TERMINATED,
+        ] {
+            remove(counter, &[]);
+        }
+        for gauge in [&RESOURCE_VERSION, &UNREADABLE, &UNKNOWN_FIELDS] {
+            _ = gauge.remove_label_values(&self.labels());
+        }
+        _ = READ_WAIT.remove_label_values(&self.labels());
     }
 }

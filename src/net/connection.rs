@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use http::{Request, Response};
+use http::{Request, Response, Version};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -21,10 +21,12 @@ use tower::{Service, ServiceExt};
 
 use super::cork::Corked;
 use super::listener::{Io, Listener};
-use super::stall::{self, Watched};
+use super::reply::{self, Charged};
 use crate::access::{Certified, Peer};
 use crate::api::status::Status;
+use crate::descriptors::{self, Claimant};
 use crate::http::refusal;
+use crate::memory::{CONNECTION_BYTES, HangUp, ReplyBudget};
 use crate::metrics::{self, Counted};
 use crate::tls::ServerTls;
 
@@ -34,18 +36,27 @@ const OPENING_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 const PING_INTERVAL: Duration = Duration::from_secs(60);
 const MAX_STREAMS: u32 = 1000;
+const MAX_HEADERS: usize = 1000;
+/// h2 counts each unread frame as 256 bytes, and hangs up at half the connection's window. With
+/// these, a stream's window is full before that, however small its frames are.
+const STREAM_WINDOW: u32 = 128 << 10;
+const CONNECTION_WINDOW: u32 = 16 << 20;
 const SEND_BUFFER: usize = 128 << 10;
 /// Past the connection limit, this many more are accepted just to be told so, each for a moment.
 const REFUSALS_AT_ONCE: usize = 64;
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone)]
 pub struct Limits {
     /// For each listener.
     pub connections: usize,
     pub head_bytes: usize,
-    pub stall: Duration,
+    pub replies: Arc<ReplyBudget>,
+    /// Whose file descriptors its connections take.
+    pub claimant: Claimant,
+    /// Clients stream many small requests, as in etcd's Watch.
+    pub streams_requests: bool,
 }
 
 /// How a listener is stopped.
@@ -66,7 +77,8 @@ impl ConnectionState {
     }
 }
 
-/// What a listener serves. The request's extensions hold its [`Peer`] and its [`ConnectionState`].
+/// What a listener serves. The request's extensions hold its [`Peer`], its [`ConnectionState`]
+/// and its reply's [`Account`](crate::memory::Account).
 pub trait Handler:
     Service<
         Request<Incoming>,
@@ -95,9 +107,10 @@ impl<S> Handler for S where
 
 struct Shared<S> {
     handler: S,
-    builder: auto::Builder<stall::Executor>,
+    builder: auto::Builder<reply::Executor>,
     tls: Option<Arc<ServerTls>>,
     draining: CancellationToken,
+    replies: Arc<ReplyBudget>,
 }
 
 /// Accepts connections until the lifecycle drains.
@@ -109,7 +122,8 @@ pub async fn serve(
 ) {
     let shared = Arc::new(Shared {
         handler,
-        builder: builder(limits),
+        builder: builder(&limits),
+        replies: limits.replies.clone(),
         tls: listener.tls.clone(),
         draining: lifecycle.draining.clone(),
     });
@@ -121,8 +135,8 @@ pub async fn serve(
         .run_until_cancelled(listener.accept())
         .await
     {
-        let (stream, from) = match accepted {
-            Ok(both) => both,
+        let (stream, descriptor, from) = match accepted {
+            Ok(accepted) => accepted,
             Err(error) => {
                 tracing::warn!(listener = listener.name, %error, "cannot accept a connection");
                 sleep(ACCEPT_RETRY).await;
@@ -130,30 +144,46 @@ pub async fn serve(
             }
         };
         let shared = shared.clone();
-        if let Ok(permit) = permits.clone().try_acquire_owned() {
-            let held = (permit, Counted::new(&gauge));
+        let has_descriptor = descriptors::may_keep(&descriptor, limits.claimant);
+        if has_descriptor && let Ok(permit) = permits.clone().try_acquire_owned() {
+            let memory = limits.replies.meters().connections.charge(CONNECTION_BYTES);
+            let held = (permit, Counted::new(&gauge), memory);
             lifecycle.connections.spawn(async move {
-                stall::guard(Box::pin(shared.open(stream, from, true)), limits.stall).await;
+                reply::abortable(Box::pin(shared.open(stream, from, None))).await;
                 drop(held);
             });
             continue;
         }
-        metrics::LIMITED.with_label_values(&["connections"]).inc();
-        if let Ok(permit) = refusals.clone().try_acquire_owned() {
+        let (limit, why) = match has_descriptor {
+            true => (
+                "connections",
+                "too many connections (--max-connections); try again shortly",
+            ),
+            false => (
+                "file-descriptors",
+                "too many connections for the limit on open files; try again shortly",
+            ),
+        };
+        metrics::count_limited(limit);
+        if descriptors::may_keep(&descriptor, Claimant::Brief)
+            && let Ok(permit) = refusals.clone().try_acquire_owned()
+        {
             tokio::spawn(async move {
-                let _ = timeout(REFUSAL_TIMEOUT, Box::pin(shared.open(stream, from, false))).await;
+                let refusing = reply::abortable(Box::pin(shared.open(stream, from, Some(why))));
+                let _ = timeout(REFUSAL_TIMEOUT, refusing).await;
                 drop(permit);
             });
         }
     }
 }
 
-fn builder(limits: Limits) -> auto::Builder<stall::Executor> {
-    let mut builder = auto::Builder::new(stall::Executor(limits.stall));
+fn builder(limits: &Limits) -> auto::Builder<reply::Executor> {
+    let mut builder = auto::Builder::new(reply::Executor);
     builder
         .http1()
         .timer(TokioTimer::new())
         .header_read_timeout(IDLE_TIMEOUT)
+        .max_headers(MAX_HEADERS)
         .max_buf_size(limits.head_bytes);
     builder
         .http2()
@@ -161,16 +191,23 @@ fn builder(limits: Limits) -> auto::Builder<stall::Executor> {
         .keep_alive_interval(PING_INTERVAL)
         .keep_alive_timeout(PING_INTERVAL)
         .max_concurrent_streams(MAX_STREAMS)
+        .max_pending_accept_reset_streams(MAX_STREAMS as usize)
         .max_send_buf_size(SEND_BUFFER)
         .max_header_list_size(limits.head_bytes.try_into().unwrap_or(u32::MAX));
+    if limits.streams_requests {
+        builder
+            .http2()
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW);
+    }
     builder
 }
 
 impl<S: Handler> Shared<S> {
-    async fn open(&self, io: Box<dyn Io>, address: Option<IpAddr>, admitted: bool) {
+    async fn open(&self, io: Box<dyn Io>, address: Option<IpAddr>, refused: Option<&'static str>) {
         let peer = |certified| Peer { address, certified };
         let Some(tls) = &self.tls else {
-            return self.speak(io, peer(None), admitted).await;
+            return self.speak(io, peer(None), refused).await;
         };
         match timeout(
             OPENING_TIMEOUT,
@@ -181,34 +218,36 @@ impl<S: Handler> Shared<S> {
             Ok(Ok(stream)) => {
                 let chain = stream.get_ref().1.peer_certificates();
                 let certified = chain.and_then(Certified::from_chain).map(Arc::new);
-                self.speak(Box::new(stream), peer(certified), admitted)
-                    .await;
+                self.speak(Box::new(stream), peer(certified), refused).await;
             }
             Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
             Err(_) => tracing::debug!("a TLS handshake timed out"),
         }
     }
 
-    async fn speak(&self, io: Box<dyn Io>, peer: Peer, admitted: bool) {
+    async fn speak(&self, io: Box<dyn Io>, peer: Peer, refused: Option<&'static str>) {
         let used = Arc::new(AtomicBool::new(false));
         let (handler, note_use) = (self.handler.clone(), used.clone());
-        let locals = ConnectionState::default();
+        let (state, replies, task) = (
+            ConnectionState::default(),
+            self.replies.clone(),
+            reply::this_task(),
+        );
         let service = service_fn(move |mut request: Request<Incoming>| {
             note_use.store(true, Ordering::Relaxed);
             request.extensions_mut().insert(peer.clone());
-            request.extensions_mut().insert(locals.clone());
-            let handler = handler.clone();
+            request.extensions_mut().insert(state.clone());
+            let (handler, replies, connection) = (handler.clone(), replies.clone(), task.clone());
             async move {
-                let response = match admitted {
-                    true => handler.oneshot(request).await?,
-                    false => refusal(
-                        &request,
-                        Status::too_many_requests(
-                            "too many connections (--max-connections); try again shortly",
-                        ),
-                    ),
+                let stream = reply::this_task();
+                let account = replies.open(HangUp { stream, connection });
+                request.extensions_mut().insert(account.clone());
+                let is_http2 = request.version() == Version::HTTP_2;
+                let response = match refused {
+                    None => handler.oneshot(request).await?,
+                    Some(why) => refusal(&request, Status::too_many_requests(why)),
                 };
-                Ok::<_, Infallible>(response.map(Watched))
+                Ok::<_, Infallible>(response.map(|body| Charged::new(body, account, is_http2)))
             }
         });
         let mut connection = pin!(

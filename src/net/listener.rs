@@ -1,6 +1,7 @@
 //! Addresses to listen on, and the sockets bound to them.
 
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -113,17 +114,22 @@ impl Listener {
         }
     }
 
-    /// A connection, and where it is from unless the socket is a Unix one.
-    pub(super) async fn accept(&self) -> io::Result<(Box<dyn Io>, Option<IpAddr>)> {
+    /// A connection, its file descriptor, and where it is from unless the socket is a Unix one.
+    pub(super) async fn accept(&self) -> io::Result<(Box<dyn Io>, RawFd, Option<IpAddr>)> {
         match &self.socket {
             Socket::Tcp(listener) => {
                 let (stream, from) = listener.accept().await?;
                 // These fail only for a peer that is gone already, which the first read reports.
                 let _ = stream.set_nodelay(true);
                 let _ = SockRef::from(&stream).set_tcp_keepalive(&TCP_KEEPALIVE);
-                Ok((Box::new(stream), Some(from.ip().to_canonical())))
+                let descriptor = stream.as_raw_fd();
+                Ok((Box::new(stream), descriptor, Some(from.ip().to_canonical())))
             }
-            Socket::Unix(listener, _) => Ok((Box::new(listener.accept().await?.0), None)),
+            Socket::Unix(listener, _) => {
+                let (stream, _) = listener.accept().await?;
+                let descriptor = stream.as_raw_fd();
+                Ok((Box::new(stream), descriptor, None))
+            }
         }
     }
 }

@@ -9,8 +9,7 @@ use quick_cache::{OptionsBuilder, Weighter};
 
 use crate::api::accept::Form;
 use crate::codec::Delta;
-use crate::store::mirror::{Entry, Mirror};
-use crate::store::origin::etcd::Revision;
+use crate::store::{Entry, Revision, Store};
 
 const ITEM_OVERHEAD: usize = 192;
 /// Each has its share of the budget, so with many of them a large object would fit in none.
@@ -100,11 +99,11 @@ impl RenderCache {
 
     /// Follows the mirror's size, and frees the renderings of values that have left it and its
     /// history, for ever.
-    pub async fn maintain(self: Arc<Self>, mirror: Arc<Mirror>) {
-        let mut listing = mirror.listing();
+    pub async fn maintain(self: Arc<Self>, store: Arc<Store>) {
+        let mut listing = store.rebuilds();
         loop {
             listing.mark_unchanged();
-            let (cache, spare) = (self.clone(), mirror.spare());
+            let (cache, spare) = (self.clone(), store.spare_bytes());
             let sweep = tokio::task::spawn_blocking(move || {
                 cache
                     .items

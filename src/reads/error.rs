@@ -3,8 +3,9 @@
 use crate::api::status::Status;
 use crate::catalog;
 use crate::codec::DecodeError;
-use crate::store::origin::etcd::{self as upstream, Key};
-use crate::store::router;
+use crate::store;
+use crate::store::Key;
+use crate::store::origin;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum ReadError {
@@ -12,7 +13,7 @@ pub enum ReadError {
     #[error(transparent)]
     Refused(#[from] Status),
     #[error(transparent)]
-    Route(#[from] router::Error),
+    Store(#[from] store::Error),
     #[error("cannot serve the value at {key}: {cause}")]
     Undecodable { key: Key, cause: DecodeError },
     #[error("cannot serve the value at {0}: its key is not UTF-8")]
@@ -27,7 +28,8 @@ pub enum ReadError {
 impl From<catalog::Error> for ReadError {
     fn from(error: catalog::Error) -> Self {
         match error {
-            catalog::Error::Route(error) => Self::Route(error),
+            catalog::Error::Store(error) => Self::Store(error),
+            catalog::Error::Withdrawn => Status::unknown_path().into(),
             unreadable => Self::Unservable(unreadable.to_string()),
         }
     }
@@ -37,7 +39,7 @@ impl ReadError {
     pub fn is_compacted(&self) -> bool {
         matches!(
             self,
-            Self::Route(router::Error::Upstream(upstream::Error::Compacted))
+            Self::Store(store::Error::Origin(origin::Error::Compacted(_)))
         )
     }
 
@@ -50,19 +52,21 @@ impl ReadError {
     }
 
     pub fn into_status(self) -> Status {
-        use router::Error::*;
+        use store::Error::*;
         let message = self.to_string();
         match self {
             _ if self.is_compacted() => Status::expired_list(),
             Self::Refused(status) => status,
-            Self::Route(NotReady | Busy(_)) => Status::too_many_requests(message),
-            Self::Route(TooLarge { asked, current }) => {
+            Self::Store(NotReady | Busy(_)) => Status::too_many_requests(message),
+            Self::Store(TooLarge { asked, current }) => {
                 Status::too_large_revision(asked.0, current.0)
             }
-            Self::Route(Expired { asked, oldest }) => Status::too_old_revision(asked.0, oldest.0),
-            Self::Route(Invalidated) => Status::expired(message),
+            Self::Store(Expired { asked, oldest, .. }) => {
+                Status::too_old_revision(asked.0, oldest.0)
+            }
+            Self::Store(Invalidated) => Status::expired(message),
             Self::TooSlow => Status::unavailable(message),
-            Self::Route(Upstream(_)) => {
+            Self::Store(Origin(_)) => {
                 Status::unavailable(format!("cannot read from etcd: {message}"))
             }
             Self::Undecodable { .. } | Self::BinaryKey(_) | Self::Unservable(_) => {

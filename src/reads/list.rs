@@ -1,62 +1,81 @@
 //! Lists: what must be known before the first byte, and then the items, streamed.
 //!
-//! A continue token precedes the items, and so does a protobuf list's length. So a list is
-//! surveyed first. What the survey finds is kept up to a budget; the rest is scanned again.
+//! A continue token precedes the items, and so does a protobuf list's length.
 
 use std::sync::Arc;
 
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::scan::Scan;
+use super::matches::{Matches, NoRoom, Search, Survey};
 use super::scope::{Narrowing, Scope};
-use super::{ReadError, Reads, Renderer, Target, admit, want};
+use super::{ReadError, Reads, Room, Target, admit, want};
+use crate::api::accept::Form;
 use crate::api::options::{At, ListOptions, Params};
 use crate::api::status::Status;
 use crate::api::token::Token;
-use crate::catalog::Served;
 use crate::codec::ListMeta;
-use crate::store::mirror::{Entry, Term};
-use crate::store::origin::etcd::{Key, KeyRange};
-use crate::store::router::{Query, Shape, Source, Trace};
+use crate::metrics::INDEXES;
+use crate::store::{Entry, Query, Shape, Source, Term, Trace};
 
-const KEPT_BYTES: usize = 8 << 20;
-
+/// One list, or one page of it, all at the revision in `meta`.
 pub struct Listing {
     pub meta: ListMeta,
-    /// The length of all items, if the renderer needs it in advance.
+    /// The length of all items, if it was asked for.
     pub items_len: usize,
-    kept: Vec<Arc<Entry>>,
-    rest: Scan,
-    /// Set if the mirror answers, to count the list when it ends.
-    counted: Option<Arc<Served>>,
+    matches: Matches,
     _permit: OwnedSemaphorePermit,
 }
 
-struct Survey {
-    kept: Vec<Arc<Entry>>,
-    /// Continues after `kept`.
-    rest: Scan,
-    items_len: usize,
-    /// The key at which the limit was reached, if it was.
-    last: Option<Key>,
-}
-
 impl Reads {
-    /// `measure` is the renderer of a format that needs the items' length before the items.
+    /// `measure` is a form in which the items' length is needed before the items.
     pub async fn list(
         &self,
-        target: &Target,
+        target: &mut Target,
         params: &Params,
-        measure: Option<&Renderer>,
+        measure: Option<Form>,
+        room: &Room,
         trace: &mut Trace,
     ) -> Result<Listing, ReadError> {
         self.check_selectors(params)?;
-        let mut options = params.list(&target.served.resource)?;
-        let scope = Scope::new(target, std::mem::take(&mut options.selection))?;
-        let permit = admit(&self.lists, "lists")?;
-        let listing = self
-            .open_list(scope, &options, measure, permit, trace)
-            .await;
+        let parse = |target: &Target| {
+            let mut options = params.list(&target.served.resource)?;
+            let scope = Scope::new(target, std::mem::take(&mut options.selection))?;
+            Ok::<_, ReadError>((options, scope))
+        };
+        let (mut options, mut scope) = parse(target)?;
+        let _permit = admit(&self.lists, "lists")?;
+        let listing = async {
+            loop {
+                let source = target
+                    .served
+                    .store
+                    .read(query(&options, &scope), trace)
+                    .await?;
+                if self.refresh(target, &source).await? {
+                    (options, scope) = parse(target)?;
+                }
+                match self
+                    .open_list(source, &scope, &options, measure, room)
+                    .await?
+                {
+                    Ok((
+                        meta,
+                        Survey {
+                            items_len, matches, ..
+                        },
+                    )) => {
+                        return Ok(Listing {
+                            meta,
+                            items_len,
+                            matches,
+                            _permit,
+                        });
+                    }
+                    Err(NoRoom(bytes)) => room.wait(bytes).await,
+                }
+            }
+        };
+        let listing: Result<_, ReadError> = listing.await;
         trace.record(&target.served.metrics, listing.is_ok());
         listing.map_err(|error| match options.start {
             Some(start) if error.is_compacted() => Status::expired_token(
@@ -73,153 +92,90 @@ impl Reads {
 
     async fn open_list(
         &self,
-        scope: Arc<Scope>,
+        source: Source,
+        scope: &Arc<Scope>,
         options: &ListOptions,
-        measure: Option<&Renderer>,
-        permit: OwnedSemaphorePermit,
-        trace: &mut Trace,
-    ) -> Result<Listing, ReadError> {
-        let shape = if options.limit.is_some() && scope.selection.is_empty() {
-            Shape::Page
-        } else {
-            Shape::Scan
+        measure: Option<Form>,
+        room: &Room,
+    ) -> Result<Result<(ListMeta, Survey), NoRoom>, ReadError> {
+        let (served, from_mirror) = (&scope.target.served, source.snapshot().is_some());
+        let start = options.start.as_deref();
+        let renderer = measure.map(|form| self.renderer(served, form));
+        let search = Search {
+            scope,
+            range: &start.map_or_else(|| scope.range.clone(), |start| scope.resumed_at(start)),
+            limit: options
+                .limit
+                .filter(|_| !(from_mirror && options.cache_ignores_limit)),
+            measure: renderer.as_ref(),
         };
-        let query = Query {
-            want: want(options.at),
-            shape,
-            continued: options.start.is_some(),
+        let survey = match self.survey(&source, search, room).await? {
+            Ok(survey) => survey,
+            Err(no_room) => return Ok(Err(no_room)),
         };
-        let source = self.router.open(query, trace).await?;
-        let from_mirror = matches!(source, Source::Mirror(_));
-        let limit = options
-            .limit
-            .filter(|_| !(from_mirror && options.cache_ignores_limit));
-        let range = options
-            .start
-            .as_deref()
-            .map_or_else(|| scope.range.clone(), |start| scope.resumed_at(start));
-
-        let scan = Scan::new(self, &source, scope.clone(), range.clone(), limit);
-        let Survey {
-            kept,
-            rest,
-            items_len,
-            last,
-        } = survey(scan, limit.is_some(), measure).await?;
-        let end = last.as_ref().map(Key::successor).or(range.end);
-        rest.check_covered(
-            &source,
-            &KeyRange {
-                start: range.start,
-                end,
-            },
-        )?;
-
-        let mut meta = ListMeta {
-            resource_version: source.revision().0,
-            continue_token: None,
-            remaining: None,
-            shard: scope.selection.shard.as_ref().map(ToString::to_string),
-        };
-        if let Some(last) = last {
-            let after = scope.range.after(&last);
-            let remaining = match (&source, rest.narrowing) {
-                // kube-apiserver has this index too, for its latest state, and looks no further.
-                (Source::Mirror(snapshot), Some(Narrowing::Node(node)))
-                    if !matches!(options.at, At::Exact(_)) =>
-                {
-                    let unreadable = snapshot.with_term(&after, Term::UNREADABLE);
-                    snapshot
-                        .with_term(&after, node)
-                        .chain(unreadable)
-                        .take(1)
-                        .count()
-                }
-                _ => {
-                    source
-                        .count(
-                            &after,
-                            if scope.selection.is_empty() {
-                                usize::MAX
-                            } else {
-                                1
-                            },
-                        )
-                        .await?
-                }
+        if from_mirror {
+            let [none, node, label] = INDEXES;
+            let index = match survey.narrowing {
+                Some(Narrowing::Node(_)) => node,
+                Some(Narrowing::Label(_)) => label,
+                None => none,
             };
-            if remaining > 0 {
-                let start = scope.token_start(&after.start, options.start.is_some());
-                meta.continue_token = Some(
-                    Token {
-                        revision: Some(meta.resource_version),
-                        start,
-                    }
-                    .encode(),
-                );
-                meta.remaining = scope.selection.is_empty().then_some(remaining as i64);
-            }
+            served.metrics.listed(index, survey.fetched, survey.matched);
         }
-        let counted = from_mirror.then(|| scope.target.served.clone());
-        Ok(Listing {
-            meta,
-            items_len,
-            kept,
-            rest,
-            counted,
-            _permit: permit,
-        })
+        Ok(Ok((meta(&source, scope, options, &survey).await?, survey)))
     }
 }
 
-async fn survey(
-    mut scan: Scan,
-    limited: bool,
-    measure: Option<&Renderer>,
-) -> Result<Survey, ReadError> {
-    let (mut kept, mut kept_bytes, mut rest) = (Vec::new(), 0, None);
-    let (mut items_len, mut last) = (0, None);
-    while rest.is_none() || limited || measure.is_some() {
-        let page = scan.next().await?;
-        let Some(newest) = page.last() else { break };
-        last = (scan.wanted == 0).then(|| newest.key.clone());
-        if let Some(renderer) = measure {
-            items_len += page
-                .iter()
-                .map(|entry| renderer.list_item_len(entry))
-                .sum::<Result<usize, _>>()?;
-        }
-        if rest.is_none() {
-            kept_bytes += page.iter().map(|entry| entry.size()).sum::<usize>();
-            kept.extend(page);
-            rest = (kept_bytes > KEPT_BYTES).then(|| scan.clone());
-        }
+fn query(options: &ListOptions, scope: &Scope) -> Query {
+    let is_page = options.limit.is_some() && scope.selection.is_empty();
+    Query {
+        want: want(options.at),
+        shape: if is_page { Shape::Page } else { Shape::Scan },
+        continued: options.start.is_some(),
     }
-    Ok(Survey {
-        kept,
-        rest: rest.unwrap_or(scan),
-        items_len,
-        last,
-    })
+}
+
+async fn meta(
+    source: &Source,
+    scope: &Scope,
+    options: &ListOptions,
+    survey: &Survey,
+) -> Result<ListMeta, ReadError> {
+    let mut meta = ListMeta {
+        resource_version: source.revision().0,
+        continue_token: None,
+        remaining: None,
+        shard: scope.selection.shard.as_ref().map(ToString::to_string),
+    };
+    let Some(last) = &survey.last else {
+        return Ok(meta);
+    };
+    let after = scope.range.after(last);
+    let remaining = match (source.snapshot(), survey.narrowing) {
+        // kube-apiserver has this index too, for its latest state, and looks no further.
+        (Some(snapshot), Some(Narrowing::Node(node))) if !matches!(options.at, At::Exact(_)) => {
+            let unreadable = snapshot.with_term(&after, Term::UNREADABLE);
+            snapshot
+                .with_term(&after, node)
+                .chain(unreadable)
+                .take(1)
+                .count()
+        }
+        _ if scope.selection.is_empty() => source.count(&after, usize::MAX).await?,
+        _ => source.count(&after, 1).await?,
+    };
+    if remaining > 0 {
+        let start = scope.token_start(&after.start, options.start.is_some());
+        let revision = Some(meta.resource_version);
+        meta.continue_token = Some(Token { revision, start }.encode());
+        meta.remaining = scope.selection.is_empty().then_some(remaining as i64);
+    }
+    Ok(meta)
 }
 
 impl Listing {
     /// The next items. An empty page is the end.
     pub async fn next(&mut self) -> Result<Vec<Arc<Entry>>, ReadError> {
-        if !self.kept.is_empty() {
-            return Ok(std::mem::take(&mut self.kept));
-        }
-        let page = self.rest.next().await?;
-        if let Some(served) = self.counted.take_if(|_| page.is_empty()) {
-            let index = match self.rest.narrowing {
-                Some(Narrowing::Node(_)) => "f:spec.nodeName",
-                Some(Narrowing::Label(_)) => "label",
-                None => "",
-            };
-            served
-                .metrics
-                .listed(index, self.rest.fetched, self.rest.matched);
-        }
-        Ok(page)
+        self.matches.next().await
     }
 }

@@ -7,8 +7,7 @@ use super::{ReadError, Watching};
 use crate::api::accept::{Form, View};
 use crate::catalog::Served;
 use crate::codec::{DecodeError, Encoder, Format};
-use crate::store::mirror::Entry;
-use crate::store::origin::etcd::Revision;
+use crate::store::{Entry, Revision};
 
 /// About a quarter of a millisecond of transcoding.
 const EFFORT_PER_TURN: usize = 96 << 10;
@@ -45,11 +44,6 @@ impl Renderer {
 
     pub fn format(&self) -> Format {
         self.form.format
-    }
-
-    /// Whether a list in this format opens with its length.
-    pub fn needs_length(&self) -> bool {
-        self.form.format == Format::Protobuf
     }
 
     /// Counts work done on an item after it was rendered: parsing `len` bytes into a tree.

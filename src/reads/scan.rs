@@ -2,22 +2,15 @@
 
 use std::sync::Arc;
 
-use tokio::time::Instant;
-
+use super::ReadError;
 use super::scope::{Narrowing, Scope};
-use super::{ReadError, Reads};
-use crate::metrics;
-use crate::store::mirror::{Entry, Term};
-use crate::store::origin::etcd::KeyRange;
-use crate::store::router::{Pages, Source};
+use crate::store::{Entry, KeyRange, Pages, Source, Term};
 
 /// A clone continues from the same place.
 #[derive(Clone)]
 pub(super) struct Scan {
     scope: Arc<Scope>,
     pages: Pages,
-    /// A client that reads a little now and then must not keep its snapshot for ever.
-    deadline: Instant,
     pub narrowing: Option<Narrowing>,
     /// How many more matches are wanted.
     pub wanted: usize,
@@ -26,22 +19,14 @@ pub(super) struct Scan {
 }
 
 impl Scan {
-    pub fn new(
-        reads: &Reads,
-        source: &Source,
-        scope: Arc<Scope>,
-        range: KeyRange,
-        limit: Option<usize>,
-    ) -> Self {
-        let narrowing = match source {
-            Source::Mirror(snapshot) => scope.narrowing(snapshot),
-            Source::Etcd { .. } => None,
-        };
-        let pages = source.pages(&reads.router, range, narrowing.map(Narrowing::term));
+    pub fn new(source: &Source, scope: Arc<Scope>, range: KeyRange, limit: Option<usize>) -> Self {
+        let narrowing = source
+            .snapshot()
+            .and_then(|snapshot| scope.narrowing(snapshot));
+        let pages = source.pages(range, narrowing.map(Narrowing::term));
         Self {
             scope,
             pages,
-            deadline: Instant::now() + reads.settings.request_timeout,
             narrowing,
             wanted: limit.unwrap_or(usize::MAX),
             fetched: 0,
@@ -51,12 +36,6 @@ impl Scan {
 
     /// An empty page is the end.
     pub async fn next(&mut self) -> Result<Vec<Arc<Entry>>, ReadError> {
-        if Instant::now() > self.deadline {
-            metrics::LIMITED
-                .with_label_values(&["request-timeout"])
-                .inc();
-            return Err(ReadError::TooSlow);
-        }
         let mut matches = Vec::new();
         while matches.is_empty() && self.wanted > 0 {
             let at_most = if self.scope.selection.is_empty() {
@@ -86,7 +65,7 @@ impl Scan {
     /// Fails now if the mirror knows of an unreadable value in `covered`, which an index would
     /// pass over and a plain scan would meet too late.
     pub fn check_covered(&self, source: &Source, covered: &KeyRange) -> Result<(), ReadError> {
-        let Source::Mirror(snapshot) = source else {
+        let Some(snapshot) = source.snapshot() else {
             return Ok(());
         };
         snapshot

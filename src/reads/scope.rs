@@ -9,8 +9,7 @@ use crate::api::shard::ShardKey;
 use crate::api::status::Status;
 use crate::catalog::{Served, label_term, node_term};
 use crate::codec::{self, Object};
-use crate::store::mirror::{Entry, Snapshot, Term};
-use crate::store::origin::etcd::{Key, KeyRange};
+use crate::store::{Entry, Key, KeyRange, Snapshot, Term};
 
 /// What a request names: a resource, and perhaps a namespace and an object.
 #[derive(Clone)]

@@ -8,15 +8,13 @@ use std::time::Duration;
 
 pub use self::event::{Event, EventKind};
 pub use self::stream::Watching;
-use self::stream::{Initial, Running};
-use super::scan::Scan;
+use self::stream::{Initial, Running, Start};
+use super::matches::{NoRoom, Search};
 use super::scope::{Narrowing, Scope};
-use super::{ReadError, Reads, Target, admit, want};
-use crate::api::options::{At, Params, WatchOptions, WatchStart};
+use super::{ReadError, Reads, Room, Target, admit, want};
+use crate::api::options::{Params, WatchOptions, WatchStart};
 use crate::api::status::Status;
-use crate::store::mirror::Filter;
-use crate::store::origin::etcd::{KeyRange, Revision};
-use crate::store::router::{self, Query, Shape, Trace};
+use crate::store::{self, Filter, KeyRange, Query, Revision, Shape, Snapshot, Trace, Want};
 
 /// A watch with no timeout of its own lasts between this and twice this, as in kube-apiserver.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -31,43 +29,53 @@ impl Reads {
     /// watch's first and last item instead, because that is where clients look for it.
     pub async fn watch(
         self: &Arc<Self>,
-        target: &Target,
+        target: &mut Target,
         params: &Params,
+        room: &Room,
         trace: &mut Trace,
     ) -> Result<Watching, ReadError> {
         self.check_selectors(params)?;
-        let mut options = params.watch(
-            &target.served.resource,
-            target.name.as_deref(),
-            self.settings.watch_list,
-        )?;
-        let scope = Scope::new(target, std::mem::take(&mut options.selection))?;
+        let parsed = self.parse_watch(target, params)?;
         if self.draining.is_cancelled() {
             return Err(Status::too_many_requests("watchcache is shutting down; try again").into());
         }
         let permit = admit(&self.watchers, "watchers")?;
-        let started = self.start_watch(scope, &options, trace).await;
+        let started = Box::pin(self.start_watch(target, params, parsed, room, trace)).await;
         trace.record(&target.served.metrics, started.is_ok());
         match started {
             Ok(running) => Ok(Watching::new(running, permit)),
             Err(
                 error @ (ReadError::Refused(_)
-                | ReadError::Route(
-                    router::Error::TooLarge { .. } | router::Error::Expired { .. },
+                | ReadError::Store(
+                    store::Error::TooLarge { .. } | store::Error::Expired { .. },
                 )),
             ) => Ok(Watching::failed(error)),
             Err(error) => Err(error),
         }
     }
 
+    fn parse_watch(
+        &self,
+        target: &Target,
+        params: &Params,
+    ) -> Result<(WatchOptions, Arc<Scope>), ReadError> {
+        let (resource, name) = (&target.served.resource, target.name.as_deref());
+        let mut options = params.watch(resource, name, self.settings.watch_list)?;
+        let scope = Scope::new(target, std::mem::take(&mut options.selection))?;
+        Ok((options, scope))
+    }
+
     async fn start_watch(
         self: &Arc<Self>,
-        scope: Arc<Scope>,
-        options: &WatchOptions,
+        target: &mut Target,
+        params: &Params,
+        (options, mut scope): (WatchOptions, Arc<Scope>),
+        room: &Room,
         trace: &mut Trace,
     ) -> Result<Running, ReadError> {
-        let state = self.router.admit_watch(trace)?;
-        if options.streaming_list && options.bookmarks && !self.router.supports_consistent_reads() {
+        let store = target.served.store.clone();
+        let admission = store.admit_watch(trace)?;
+        if options.streaming_list && options.bookmarks && !store.supports_consistent_reads() {
             return Err(Status::internal(NO_STREAMING_LISTS).into());
         }
         let timeout = match options.timeout_seconds.map(u64::try_from) {
@@ -75,61 +83,71 @@ impl Reads {
             Some(Err(_)) => return Err(Status::internal("timeoutSeconds is negative").into()),
             None => DEFAULT_TIMEOUT.mul_f64(1.0 + fastrand::f64()),
         };
-        let now = |at| Query::new(want(at), Shape::Get);
-        let (after, initial) = match options.start {
+        let (mut after, mut untraced) = (None, Trace::default());
+        let (query, trace) = match options.start {
             WatchStart::After(revision) => {
-                self.router
-                    .check_start(&state, Revision(revision), trace)
+                admission
+                    .check_start(*after.insert(Revision(revision)), trace)
                     .await?;
-                (Revision(revision), None)
+                (Query::new(Want::Any, Shape::Get), &mut untraced)
             }
-            WatchStart::Now => (
-                self.router.open(now(At::Latest), trace).await?.revision(),
-                None,
-            ),
-            WatchStart::AnyNow => (
-                self.router.open(now(At::Any), trace).await?.revision(),
-                None,
-            ),
-            WatchStart::State(at) => {
-                let source = self
-                    .router
-                    .open(Query::new(want(at), Shape::Scan), trace)
-                    .await?;
-                let scan = Scan::new(self, &source, scope.clone(), scope.range.clone(), None);
-                scan.check_covered(&source, &scope.range)?;
-                let end_bookmark = options.end_bookmark.then(|| source.revision());
-                (
-                    source.revision(),
-                    Some(Box::new(Initial { scan, end_bookmark })),
-                )
+            WatchStart::Now => (Query::new(Want::Latest, Shape::Get), trace),
+            WatchStart::AnyNow => (Query::new(Want::Any, Shape::Get), trace),
+            WatchStart::State(at) => (Query::new(want(at), Shape::Scan), trace),
+        };
+        let (source, initial) = loop {
+            let source = store.read(query, trace).await?;
+            if self.refresh(target, &source).await? {
+                scope = self.parse_watch(target, params)?.1;
+            }
+            if query.shape == Shape::Get {
+                break (source, None);
+            }
+            let search = Search {
+                scope: &scope,
+                range: &scope.range,
+                limit: None,
+                measure: None,
+            };
+            match self.survey(&source, search, room).await? {
+                Ok(survey) => {
+                    let initial = Initial {
+                        matches: survey.matches,
+                        end_bookmark: options.end_bookmark.then(|| source.revision()),
+                        room: room.clone(),
+                    };
+                    break (source, Some(Box::new(initial)));
+                }
+                Err(NoRoom(bytes)) => {
+                    drop(source);
+                    room.wait(bytes).await;
+                }
             }
         };
-        let term = scope.narrowing(state.snapshot()).map(Narrowing::term);
-        let feed = self.router.feed(
-            &state,
-            Filter {
-                range: scope.range.clone(),
-                term,
-            },
-            after,
-        );
-        let definition = scope.target.served.definition.clone().map(|key| {
-            self.router.feed(
-                &state,
-                Filter {
-                    range: KeyRange::single(key),
-                    term: None,
-                },
-                after.max(state.revision()),
-            )
+        let none = Snapshot::default();
+        let term = scope
+            .narrowing(source.snapshot().unwrap_or(&none))
+            .map(Narrowing::term);
+        let filter = Filter {
+            range: scope.range.clone(),
+            term,
+        };
+        let feed = admission
+            .feed(filter, after.unwrap_or(source.revision()))
+            .capped();
+        let definition = target.served.definition.as_ref().map(|(key, _)| {
+            let range = KeyRange::single(key.clone());
+            Box::new(admission.feed(Filter { range, term: None }, source.revision()))
         });
-        Ok(Running::new(
-            self.clone(),
+        let start = Start {
             scope,
             initial,
             feed,
             definition,
+        };
+        Ok(Running::new(
+            self.clone(),
+            start,
             options.bookmarks,
             timeout,
         ))

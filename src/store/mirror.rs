@@ -3,9 +3,11 @@
 //! One [`Follower`] writes. It publishes immutable [`State`]s, which any number of readers hold
 //! without a lock, so no reader slows it or another reader.
 
+mod batch;
 mod entry;
 mod follow;
 mod freshness;
+mod generation;
 mod history;
 #[cfg(test)]
 mod model_test;
@@ -15,22 +17,27 @@ mod subscription;
 mod wakers;
 mod writer;
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
+pub use self::batch::{Batch, Filter};
 pub use self::entry::{Entry, Indexer, Term};
 pub use self::follow::Follower;
 use self::freshness::Freshness;
+pub use self::generation::Generation;
 pub use self::history::{Change, Commit};
 pub use self::snapshot::Snapshot;
 pub use self::state::{Phase, State};
-pub use self::subscription::{Batch, Filter, Interruption, Subscription};
+pub use self::subscription::{Interruption, Subscription};
 use self::wakers::Wakers;
-use crate::store::origin::etcd::{Key, KeyRange, KeyValue, Revision};
+use crate::memory::Meters;
+use crate::metrics::StoreMetrics;
+use crate::store::{Key, KeyRange, KeyValue, Revision};
 
 /// What to mirror, and within which budgets.
 #[derive(Debug, Clone)]
@@ -50,14 +57,18 @@ impl Settings {
         self.range.without(self.excluded.clone())
     }
 
-    fn holds(&self, key: &Key) -> bool {
+    pub(super) fn holds(&self, key: &Key) -> bool {
         self.range.contains(key) && !self.excluded.iter().any(|range| range.contains(key))
     }
 }
 
+/// The latest [`State`], and the ways to wait for a later one. It only moves forward, except that a
+/// rebuild swaps in a new state whole.
 pub struct Mirror {
     settings: Settings,
     indexer: Box<dyn Indexer>,
+    pub(super) meters: Meters,
+    pub(super) metrics: StoreMetrics,
     state: ArcSwap<State>,
     /// Signalled after every change of `state`.
     published: watch::Sender<()>,
@@ -66,8 +77,8 @@ pub struct Mirror {
     freshness: Freshness,
     /// Whether new contents are being listed, which take memory beside the present ones.
     listing: watch::Sender<bool>,
-    /// Replaced contents, which a slow reader may still hold.
-    replaced: Mutex<Vec<Weak<()>>>,
+    /// What they take so far.
+    listed_bytes: AtomicUsize,
     /// Tells the follower to look at the state's phase.
     quarantined: Notify,
     /// Signalled whenever the follower has connected again.
@@ -76,16 +87,23 @@ pub struct Mirror {
 
 impl Mirror {
     /// An empty mirror, and the one follower that fills it.
-    pub fn new(settings: Settings, indexer: impl Indexer) -> (Arc<Self>, Follower) {
+    pub fn new(
+        settings: Settings,
+        indexer: impl Indexer,
+        meters: Meters,
+        metrics: StoreMetrics,
+    ) -> (Arc<Self>, Follower) {
         let mirror = Arc::new(Self {
             settings,
             indexer: Box::new(indexer),
+            meters,
+            metrics,
             state: ArcSwap::default(),
             published: watch::Sender::new(()),
             wakers: Mutex::default(),
             freshness: Freshness::default(),
             listing: watch::Sender::new(true),
-            replaced: Mutex::default(),
+            listed_bytes: AtomicUsize::new(0),
             quarantined: Notify::new(),
             reconnected: Notify::new(),
         });
@@ -119,13 +137,13 @@ impl Mirror {
         self.listing.subscribe()
     }
 
-    /// The room that a rebuild needs for a second copy of the contents, or 0 while one is using it.
-    pub fn spare(&self) -> usize {
-        let is_held = |family: &Weak<()>| family.strong_count() > 0;
-        match *self.listing.borrow() || self.replaced.lock().iter().any(is_held) {
-            true => 0,
-            false => self.state().snapshot().footprint(),
-        }
+    pub fn is_listing(&self) -> bool {
+        *self.listing.borrow()
+    }
+
+    /// The memory of the contents that are being listed.
+    pub fn listed_bytes(&self) -> usize {
+        self.listed_bytes.load(Relaxed)
     }
 
     /// Stops serving the contents that `state` came from, and has them listed anew.
@@ -145,8 +163,8 @@ impl Mirror {
         self.wakers.lock().unread()
     }
 
-    /// An entry for a value that came straight from etcd, with the terms it would have here.
-    pub fn describe(&self, kv: KeyValue) -> Arc<Entry> {
-        Entry::passing(kv, &*self.indexer)
+    /// An entry with the terms that it has here. `is_shared` says that many readers may see it.
+    pub fn entry(&self, kv: KeyValue, is_shared: bool) -> Arc<Entry> {
+        Entry::new(kv, &*self.indexer, &self.meters.values, is_shared)
     }
 }

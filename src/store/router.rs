@@ -1,209 +1,240 @@
-//! Decides whether the mirror or etcd answers a read, and opens that source.
+//! The routing table, as a pure function. The rules are those of kube-apiserver 1.34.
 
-mod decide;
-mod feed;
-mod route;
-mod source;
-mod tail;
+use super::{Reason, Route};
+use crate::store::Revision;
+use crate::store::mirror::Phase;
 
-use std::sync::Arc;
-use std::time::Duration;
+/// The revision that a read asks for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Want {
+    /// Every write acknowledged before the request arrived.
+    Latest,
+    Any,
+    AtLeast(Revision),
+    Exactly(Revision),
+}
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::{Instant, timeout};
-
-use self::decide::Conditions;
-pub use self::decide::{Gates, Query, Shape, Want};
-pub use self::feed::Feed;
-pub use self::route::{Reason, Route, Trace};
-pub use self::source::{Pages, Source};
-use crate::store::mirror::{Mirror, Phase, Snapshot, State};
-use crate::store::origin::etcd::{self as upstream, Revision, Upstream};
-
-/// How long a read waits for the mirror to reach a revision, as in kube-apiserver.
-pub const REVISION_WAIT: Duration = Duration::from_secs(3);
-
-/// How long a read waits for the first list, when it may neither be refused nor forwarded.
-const READY_WAIT: Duration = Duration::from_secs(60);
-
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum Error {
-    #[error("the mirror is still being listed from etcd; try again shortly")]
-    NotReady,
-    #[error("too many {0} are being forwarded to etcd (--max-forwarded-{0}); try again shortly")]
-    Busy(&'static str),
-    #[error("revision {asked} is ahead of {current}")]
-    TooLarge { asked: Revision, current: Revision },
-    #[error("revision {asked} is older than {oldest}")]
-    Expired { asked: Revision, oldest: Revision },
-    #[error(
-        "the mirror differed from etcd and was rebuilt, so what was read before may be wrong; list again"
-    )]
-    Invalidated,
-    #[error(transparent)]
-    Upstream(#[from] upstream::Error),
+/// What a read would cost etcd.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Shape {
+    Get,
+    /// A list with a limit and no selector.
+    Page,
+    /// A list that may read a whole resource.
+    Scan,
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Settings {
+pub struct Query {
+    pub want: Want,
+    pub shape: Shape,
+    /// The revision comes from a continue token, not from resourceVersion.
+    pub continued: bool,
+}
+
+impl Query {
+    pub fn new(want: Want, shape: Shape) -> Self {
+        Self {
+            want,
+            shape,
+            continued: false,
+        }
+    }
+}
+
+/// The feature gates that change a route.
+#[derive(Debug, Clone, Copy)]
+pub struct Gates {
+    pub consistent_list_from_cache: bool,
+    pub list_from_cache_snapshot: bool,
+    pub resilient_initialization: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Conditions {
+    pub phase: Phase,
+    /// New contents are being listed, and the present ones stand still.
+    pub listing: bool,
+    pub oldest: Revision,
+    pub newest: Revision,
+    pub consistent_reads: bool,
     pub gates: Gates,
-    pub max_forwarded_lists: usize,
-    pub max_forwarded_watches: usize,
-    pub max_catch_ups: usize,
 }
 
-pub struct Router {
-    mirror: Arc<Mirror>,
-    upstream: Arc<Upstream>,
-    gates: Gates,
-    forwarded_lists: Arc<Semaphore>,
-    forwarded_watches: Semaphore,
-    catch_ups: Arc<Semaphore>,
+pub(super) fn decide(query: Query, now: Conditions) -> Route {
+    match (now.phase, by_revision(query.want, now)) {
+        (Phase::Quarantined, _) => Route::Etcd(Reason::Quarantined),
+        (Phase::Overflowed, _) => Route::Etcd(Reason::Overflowed),
+        (Phase::Starting, Route::Mirror(_)) => while_starting(query, now.gates),
+        (_, Route::Mirror(_))
+            if now.listing
+                && let Some(reason) = needs_news(query.want, now) =>
+        {
+            Route::Etcd(reason)
+        }
+        (_, route) => route,
+    }
 }
 
-impl Router {
-    pub fn new(mirror: Arc<Mirror>, upstream: Arc<Upstream>, settings: Settings) -> Arc<Self> {
-        Arc::new(Self {
-            mirror,
-            upstream,
-            gates: settings.gates,
-            forwarded_lists: Arc::new(Semaphore::new(settings.max_forwarded_lists)),
-            forwarded_watches: Semaphore::new(settings.max_forwarded_watches),
-            catch_ups: Arc::new(Semaphore::new(settings.max_catch_ups)),
-        })
+/// Why a mirror that stands still cannot answer, if it cannot.
+fn needs_news(want: Want, now: Conditions) -> Option<Reason> {
+    match want {
+        Want::Any => None,
+        Want::Latest => Some(Reason::WaitTimedOut),
+        Want::AtLeast(revision) | Want::Exactly(revision) => {
+            (revision > now.newest).then_some(Reason::AheadOfMirror)
+        }
     }
+}
 
-    pub fn mirror(&self) -> &Arc<Mirror> {
-        &self.mirror
+fn by_revision(want: Want, now: Conditions) -> Route {
+    match want {
+        Want::Any => Route::Mirror(Reason::AnyRevision),
+        Want::AtLeast(_) => Route::Mirror(Reason::NotOlderThan),
+        Want::Latest if now.consistent_reads => Route::Mirror(Reason::ConsistentRead),
+        Want::Latest => Route::Etcd(Reason::ConsistentReadsUnsupported),
+        Want::Exactly(_) if !now.gates.list_from_cache_snapshot => {
+            Route::Etcd(Reason::SnapshotsOff)
+        }
+        Want::Exactly(revision) if revision < now.oldest => Route::Etcd(Reason::RevisionNotHeld),
+        Want::Exactly(revision) if revision > now.newest && !now.consistent_reads => {
+            Route::Etcd(Reason::AheadOfMirror)
+        }
+        Want::Exactly(_) => Route::Mirror(Reason::Snapshot),
     }
+}
 
-    pub fn upstream(&self) -> &Arc<Upstream> {
-        &self.upstream
+fn while_starting(query: Query, gates: Gates) -> Route {
+    let names_revision =
+        !query.continued && matches!(query.want, Want::AtLeast(_) | Want::Exactly(_));
+    match (gates.resilient_initialization, query.shape) {
+        (true, Shape::Scan) => Route::Refuse(Reason::NotReady),
+        (false, _) if names_revision => Route::Wait,
+        _ => Route::Etcd(Reason::NotReady),
     }
+}
 
-    pub fn supports_consistent_reads(&self) -> bool {
-        self.gates.consistent_list_from_cache && self.upstream.progress_is_reliable()
-    }
+#[cfg(test)]
+mod tests {
+    use super::Reason::*;
+    use super::Route::{Etcd, Mirror, Refuse, Wait};
+    use super::Shape::*;
+    use super::Want::{Any, Latest};
+    use super::*;
 
-    /// Waits for a permit among the lists that etcd answers.
-    pub async fn queue_list(&self) -> Option<OwnedSemaphorePermit> {
-        self.forwarded_lists.clone().acquire_owned().await.ok()
-    }
+    const GATES: Gates = Gates {
+        consistent_list_from_cache: true,
+        list_from_cache_snapshot: true,
+        resilient_initialization: true,
+    };
+    const READY: Conditions = Conditions {
+        phase: Phase::Ready,
+        listing: false,
+        oldest: Revision(10),
+        newest: Revision(20),
+        consistent_reads: true,
+        gates: GATES,
+    };
+    const OLD_ETCD: Conditions = Conditions {
+        consistent_reads: false,
+        ..READY
+    };
+    const NO_SNAPSHOTS: Conditions = Conditions {
+        gates: Gates {
+            list_from_cache_snapshot: false,
+            ..GATES
+        },
+        ..READY
+    };
+    const RELISTING: Conditions = Conditions {
+        listing: true,
+        ..READY
+    };
+    const STARTING: Conditions = Conditions {
+        phase: Phase::Starting,
+        oldest: Revision(0),
+        newest: Revision(0),
+        ..READY
+    };
+    const PATIENT: Conditions = Conditions {
+        gates: Gates {
+            resilient_initialization: false,
+            ..GATES
+        },
+        ..STARTING
+    };
 
-    /// Waits for a permit among the watches that catch up from etcd.
-    pub async fn queue_catch_up(&self) -> Option<OwnedSemaphorePermit> {
-        self.catch_ups.clone().acquire_owned().await.ok()
-    }
-
-    /// Opens the source that answers `query`.
-    pub async fn open(&self, query: Query, trace: &mut Trace) -> Result<Source, Error> {
-        match self.locate(query, trace).await? {
-            Some(snapshot) => Ok(Source::Mirror(snapshot)),
-            None => self.forward(query).await,
+    #[test]
+    fn every_row_of_the_table_holds() {
+        let (at_least, exactly) = (
+            |n| Want::AtLeast(Revision(n)),
+            |n| Want::Exactly(Revision(n)),
+        );
+        for (want, shape, now, expected) in [
+            (Any, Scan, OLD_ETCD, Mirror(AnyRevision)),
+            (at_least(99), Scan, OLD_ETCD, Mirror(NotOlderThan)),
+            (Latest, Scan, READY, Mirror(ConsistentRead)),
+            (Latest, Get, OLD_ETCD, Etcd(ConsistentReadsUnsupported)),
+            (exactly(10), Page, READY, Mirror(Snapshot)),
+            (exactly(20), Page, OLD_ETCD, Mirror(Snapshot)),
+            (exactly(21), Page, READY, Mirror(Snapshot)),
+            (exactly(21), Page, OLD_ETCD, Etcd(AheadOfMirror)),
+            (exactly(9), Page, READY, Etcd(RevisionNotHeld)),
+            (exactly(15), Page, NO_SNAPSHOTS, Etcd(SnapshotsOff)),
+            (Latest, Scan, RELISTING, Etcd(WaitTimedOut)),
+            (at_least(21), Get, RELISTING, Etcd(AheadOfMirror)),
+            (exactly(20), Page, RELISTING, Mirror(Snapshot)),
+            (Any, Scan, RELISTING, Mirror(AnyRevision)),
+            (Latest, Get, STARTING, Etcd(NotReady)),
+            (at_least(5), Page, STARTING, Etcd(NotReady)),
+            (Any, Scan, STARTING, Refuse(NotReady)),
+            (
+                Latest,
+                Scan,
+                Conditions {
+                    consistent_reads: false,
+                    ..STARTING
+                },
+                Etcd(ConsistentReadsUnsupported),
+            ),
+            (Any, Scan, PATIENT, Etcd(NotReady)),
+            (Latest, Scan, PATIENT, Etcd(NotReady)),
+            (at_least(5), Get, PATIENT, Wait),
+            (exactly(5), Page, PATIENT, Wait),
+            (
+                Any,
+                Scan,
+                Conditions {
+                    phase: Phase::Quarantined,
+                    ..READY
+                },
+                Etcd(Quarantined),
+            ),
+            (
+                Latest,
+                Get,
+                Conditions {
+                    phase: Phase::Overflowed,
+                    ..READY
+                },
+                Etcd(Overflowed),
+            ),
+        ] {
+            assert_eq!(
+                decide(Query::new(want, shape), now),
+                expected,
+                "{want:?} {shape:?} {now:?}"
+            );
         }
     }
 
-    /// The snapshot that answers `query`, after any wait for it, or `None` if etcd must answer.
-    pub async fn locate(&self, query: Query, trace: &mut Trace) -> Result<Option<Snapshot>, Error> {
-        let started = Instant::now();
-        let located = self.route(query, trace).await;
-        trace.waited = started.elapsed();
-        located
-    }
-
-    async fn route(&self, query: Query, trace: &mut Trace) -> Result<Option<Snapshot>, Error> {
-        loop {
-            let route = decide::decide(query, self.conditions());
-            trace.route = Some(route);
-            let reason = match route {
-                Route::Mirror(reason) => reason,
-                Route::Etcd(_) => return Ok(None),
-                Route::Refuse(_) => return Err(Error::NotReady),
-                Route::Wait => {
-                    let ready = self.mirror.until(|state| state.phase() != Phase::Starting);
-                    timeout(READY_WAIT, ready)
-                        .await
-                        .map_err(|_| Error::NotReady)?;
-                    continue;
-                }
-            };
-            let Ok(state) = timeout(REVISION_WAIT, self.wait(query.want)).await else {
-                return self.timed_out(query.want, trace);
-            };
-            if state.phase() != Phase::Ready {
-                continue;
-            }
-            let Want::Exactly(revision) = query.want else {
-                trace.age = (reason != Reason::ConsistentRead).then(|| self.mirror.lag());
-                return Ok(Some(state.snapshot().clone()));
-            };
-            let snapshot = state.at(revision);
-            if snapshot.is_none() {
-                trace.route = Some(Route::Etcd(Reason::SnapshotExpired));
-            }
-            return Ok(snapshot);
-        }
-    }
-
-    fn conditions(&self) -> Conditions {
-        let state = self.mirror.state();
-        Conditions {
-            phase: state.phase(),
-            oldest: state.oldest(),
-            newest: state.revision(),
-            consistent_reads: self.supports_consistent_reads(),
-            gates: self.gates,
-        }
-    }
-
-    async fn wait(&self, want: Want) -> Arc<State> {
-        let revision = match want {
-            Want::Latest => self.mirror.probe().await.revision,
-            Want::Any => return self.mirror.state(),
-            Want::AtLeast(revision) | Want::Exactly(revision) => revision,
+    #[test]
+    fn a_token_does_not_wait_for_the_first_list() {
+        let query = Query {
+            want: Want::Exactly(Revision(5)),
+            shape: Scan,
+            continued: true,
         };
-        self.mirror.reach(revision).await
-    }
-
-    fn timed_out(&self, want: Want, trace: &mut Trace) -> Result<Option<Snapshot>, Error> {
-        match want {
-            Want::AtLeast(asked) | Want::Exactly(asked) => {
-                trace.route = Some(Route::Refuse(Reason::AheadOfMirror));
-                Err(Error::TooLarge {
-                    asked,
-                    current: self.mirror.state().revision(),
-                })
-            }
-            Want::Latest | Want::Any => {
-                trace.route = Some(Route::Etcd(Reason::WaitTimedOut));
-                Ok(None)
-            }
-        }
-    }
-
-    async fn forward(&self, query: Query) -> Result<Source, Error> {
-        let permit = match query.shape {
-            Shape::Get => None,
-            _ => Some(Arc::new(
-                self.forwarded_lists
-                    .clone()
-                    .try_acquire_owned()
-                    .map_err(|_| Error::Busy("lists"))?,
-            )),
-        };
-        let (connection, header) = self.upstream.shared().await?;
-        let current = header.revision;
-        let revision = match query.want {
-            Want::AtLeast(asked) | Want::Exactly(asked) if asked > current => {
-                return Err(Error::TooLarge { asked, current });
-            }
-            Want::Exactly(revision) => revision,
-            _ => current,
-        };
-        Ok(Source::Etcd {
-            connection,
-            revision,
-            permit,
-        })
+        assert_eq!(decide(query, PATIENT), Etcd(NotReady));
     }
 }

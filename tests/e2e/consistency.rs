@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use serde_json::json;
 use support::{Etcd, Object, Pki, Relay, Sidecar, eventually};
 
 use crate::common::{
-    CONFIGMAPS, PODS, brief, config, lists, relayed, rest, revision_of, store_all, take, watch_from,
+    CONFIGMAPS, PODS, THINGS, brief, config, define_things, lists, relayed, rest, revision_of,
+    store_all, store_thing, take, watch_from,
 };
 
 const FROM_MIRROR: &str = "watchcache; hit; detail=consistent-read";
@@ -150,11 +152,12 @@ async fn a_quiet_prefix_does_not_hold_up_consistent_reads() {
 #[tokio::test]
 async fn before_the_first_list_cheap_reads_go_to_etcd_and_the_rest_are_told_to_retry() {
     let (etcd, relay, sidecar) = relayed().await;
-    // Enough pages that the slow link keeps the mirror listing for many seconds.
-    for name in 0..60 {
-        etcd.store(&Object::pod("a", &name.to_string()).size(1 << 20))
-            .await;
-    }
+    // A page takes a round trip, so the slow link keeps the mirror listing for over a minute.
+    store_all(
+        &etcd,
+        (0..8000).map(|name| Object::pod("a", &name.to_string())),
+    )
+    .await;
     etcd.store(&config("one")).await;
     relay.delay(Duration::from_millis(400));
     let sidecar = sidecar.start_unready().await;
@@ -313,5 +316,34 @@ async fn an_excluded_resource_is_neither_held_nor_answered_as_empty() {
             reply.status == 500 && reply.text().contains("--exclude-resources"),
             "{reply:?}"
         );
+    }
+}
+
+#[tokio::test]
+async fn a_lagging_replica_never_prunes_a_fresh_object_by_a_stale_crd() {
+    let (etcd, relay, sidecar) = relayed().await;
+    let mut fields = vec!["old"];
+    define_things(&etcd, &fields).await;
+    let sidecar = sidecar.start().await;
+    let http = sidecar.http();
+    for (field, path, at) in [
+        ("get", "/one", "/spec"),
+        ("list", "", "/items/0/spec"),
+        ("stream", "?watch=1", "/object/spec"),
+    ] {
+        let before = http.get(THINGS).await.revision();
+        let mut running = http.watch(&watch_from(THINGS, before)).await;
+        relay.delay_watch(Duration::from_millis(500));
+        fields.push(field);
+        define_things(&etcd, &fields).await;
+        store_thing(&etcd, json!({field: "new", "unknown": "pruned"})).await;
+        let answer = http.stream(&format!("{THINGS}{path}")).await.event().await;
+        assert_eq!(answer.pointer(at), Some(&json!({field: "new"})), "{field}");
+        assert_eq!(
+            rest(&mut running).await,
+            [""; 0],
+            "it must end before the object"
+        );
+        relay.heal();
     }
 }

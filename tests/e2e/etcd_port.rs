@@ -4,6 +4,7 @@ mod access;
 mod clients;
 mod differential;
 mod faults;
+mod http;
 mod linearizable;
 mod watches;
 

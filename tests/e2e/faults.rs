@@ -2,6 +2,7 @@
 
 mod awkward;
 mod failover;
+mod host;
 mod links;
 mod restores;
 mod values;

@@ -3,10 +3,13 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use support::{Etcd, Object, Sidecar, eventually};
+use support::{Etcd, Object, Sidecar, eventually, within};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use crate::common::{
-    CONFIGMAPS, PODS, config, lists, relayed, rest, revision_of, store_all, take, watch_from,
+    CONFIGMAPS, PODS, config, limited, lists, relayed, rest, revision_of, store_all, take,
+    watch_from,
 };
 
 /// More than the sockets between the sidecar and a client can hold.
@@ -14,14 +17,6 @@ async fn store_much(etcd: &Etcd) {
     for batch in 0..12 {
         store_all(etcd, (0..256).map(|i| config(batch * 256 + i).size(10_000))).await;
     }
-}
-
-async fn limited(sidecar: &Sidecar, limit: &str) -> f64 {
-    sidecar
-        .metrics()
-        .await
-        .sum("watchcache_limited_total", &[("limit", limit)])
-        .unwrap_or(0.0)
 }
 
 #[tokio::test]
@@ -303,6 +298,7 @@ async fn past_its_ceiling_the_mirror_says_so_forwards_and_recovers() {
         refused.status == 429 && refused.text().contains("--max-forwarded-watches"),
         "{refused:?}"
     );
+    assert_eq!(limited(&sidecar, "forwarded-watches").await, 1.0);
 
     let deleted = [
         etcd.delete(config(0).key()).await,
@@ -324,4 +320,54 @@ async fn past_its_ceiling_the_mirror_says_so_forwards_and_recovers() {
     );
     assert!(sidecar.stop().await.success());
     assert!(rest(&mut watch).await.is_empty());
+}
+
+#[tokio::test]
+async fn many_header_lines_and_cancelled_requests_are_ordinary() {
+    let etcd = Etcd::start().await;
+    let sidecar = Sidecar::on(etcd.url()).start().await;
+    let with = |count| {
+        (0..count).fold(sidecar.http(), |http, i| {
+            http.header(&format!("x-{i}"), "a")
+        })
+    };
+    assert_eq!(with(900).get(PODS).await.status, 200);
+    assert_eq!(with(1001).get(PODS).await.status, 431);
+
+    // In one write, so that the resets are there before the streams are accepted.
+    let frame = |kind: u8, flags: u8, stream: u32, payload: &[u8]| {
+        [
+            &[0, 0, payload.len() as u8, kind, flags][..],
+            &stream.to_be_bytes(),
+            payload,
+        ]
+        .concat()
+    };
+    let get = |stream, path: &str| {
+        let block = [
+            b"\x82\x86\x01\x09localhost\x04",
+            &[path.len() as u8][..],
+            path.as_bytes(),
+        ];
+        frame(1, 5, stream, &block.concat())
+    };
+    let mut bytes = [
+        &b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..],
+        &frame(4, 0, 0, b""),
+    ]
+    .concat();
+    bytes.extend(get(1, &format!("{CONFIGMAPS}?watch=1")));
+    for stream in (3..).step_by(2).take(300) {
+        bytes.extend([get(stream, PODS), frame(3, 0, stream, &[0, 0, 0, 8])].concat());
+    }
+    let mut socket = TcpStream::connect(sidecar.address("http")).await.unwrap();
+    socket.write_all(&bytes).await.unwrap();
+    etcd.store(&config("after-the-resets")).await;
+    let mut read = Vec::new();
+    while !String::from_utf8_lossy(&read).contains("after-the-resets") {
+        let more = within("the event", socket.read_buf(&mut read))
+            .await
+            .unwrap();
+        assert!(more > 0, "{}", read.escape_ascii());
+    }
 }

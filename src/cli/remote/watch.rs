@@ -6,11 +6,15 @@ use std::time::Duration;
 use anyhow::bail;
 
 use super::print::{Printer, Selection};
+use crate::backoff::Backoff;
 use crate::cli::terminal::{Terminal, printable};
 use crate::client::{self, ErrorKind};
 use crate::proto::v1::EventType;
 
-const RETRY: Duration = Duration::from_secs(1);
+const RETRY: Backoff = Backoff {
+    first: Duration::from_millis(500),
+    longest: Duration::from_secs(5),
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -43,7 +47,9 @@ pub async fn run(args: Args, terminal: &mut Terminal) -> anyhow::Result<()> {
     };
     let begun = HashSet::new();
     let mut position = Position { complete, begun };
+    let mut failures = 0;
     while terminal.is_open() {
+        let before = position.complete;
         let Err(error) = follow(&mut printer, &mut position, terminal).await else {
             continue;
         };
@@ -52,7 +58,8 @@ pub async fn run(args: Args, terminal: &mut Terminal) -> anyhow::Result<()> {
             Some(ErrorKind::Unavailable) => {
                 let why = printable(&error.to_string()).into_owned();
                 eprintln!("warning: {why}; resuming after revision {after}");
-                tokio::time::sleep(RETRY).await;
+                failures = if after > before { 0 } else { failures + 1 };
+                tokio::time::sleep(RETRY.jittered(failures)).await;
             }
             Some(ErrorKind::Expired) => {
                 bail!("the changes after revision {after} are lost: {error}")

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::etcd_port::EtcdPort;
+use super::overrides::Override;
 use super::values::{budget, count, duration, head_size, period, size};
 use crate::api::nesting::Nesting;
 use crate::cli::logging;
@@ -53,6 +54,9 @@ pub struct Etcd {
         default_value = "http://127.0.0.1:2379"
     )]
     pub etcd_endpoints: Vec<Endpoint>,
+    /// Resources that another etcd holds, as on kube-apiserver: /events#URL;URL
+    #[arg(long, value_name = "GROUP/RESOURCE#URL;...,...", value_delimiter = ',')]
+    pub etcd_servers_overrides: Vec<Override>,
     /// The keys to mirror: kube-apiserver's --etcd-prefix
     #[arg(long, value_name = "PATH", default_value = "/registry")]
     pub etcd_prefix: String,
@@ -115,7 +119,7 @@ pub struct Access {
 pub struct Behaviour {
     #[command(flatten)]
     pub release: super::release::Flags,
-    /// Resources to neither hold nor serve, such as events that are kept in another etcd
+    /// Resources to neither hold nor serve
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     pub exclude_resources: Vec<String>,
     /// How often the mirror's digests are compared with etcd's
@@ -150,6 +154,9 @@ pub struct Limits {
     /// The memory for rendered JSON. With auto, 256MiB, or as much as the mirror takes if that is more
     #[arg(long, value_name = "SIZE", value_parser = budget, default_value = "auto")]
     pub render_cache_size: Budget,
+    /// The memory for replies that clients have not read yet, and for the old values that they hold
+    #[arg(long, value_name = "SIZE", value_parser = size, default_value = "128MiB")]
+    pub max_reply_memory: usize,
     /// Open connections on each listener
     #[arg(long, value_name = "N", value_parser = count, default_value = "20000")]
     pub max_connections: usize,
@@ -165,7 +172,7 @@ pub struct Limits {
     /// Watches that etcd answers while the mirror is past its ceiling
     #[arg(long, value_name = "N", value_parser = count, default_value = "500")]
     pub max_forwarded_watches: usize,
-    /// Watches that catch up from etcd at once; the rest wait their turn
+    /// Watches of the etcd port that etcd must catch up itself, at once; the rest wait their turn
     #[arg(long, value_name = "N", value_parser = count, default_value = "64")]
     pub max_catch_ups: usize,
     /// A request's line and headers, or a gRPC request's message

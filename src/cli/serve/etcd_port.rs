@@ -50,7 +50,7 @@ pub struct PortPlan {
 }
 
 impl EtcdPort {
-    pub fn plan(&self, etcd: &Etcd) -> anyhow::Result<PortPlan> {
+    pub fn plan(&self, etcd: &Etcd, max_catch_ups: usize) -> anyhow::Result<PortPlan> {
         let identity = key_pair(
             ("--etcd-listen-cert-file", &self.etcd_listen_cert_file),
             ("--etcd-listen-key-file", &self.etcd_listen_key_file),
@@ -75,6 +75,7 @@ impl EtcdPort {
             callers,
             advertised: advertised.collect(),
             progress_interval: self.watch_progress_notify_interval,
+            max_catch_ups,
         };
         Ok(PortPlan {
             tls: tls.map(Arc::new),

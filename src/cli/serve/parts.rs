@@ -1,66 +1,110 @@
-//! Builds the modules and joins them. Nothing here runs until it is spawned.
+//! Builds the modules, joins them, and starts their tasks.
 
 use std::sync::Arc;
 
+use anyhow::anyhow;
+use tokio::runtime::Handle;
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::args::Args;
 use super::plan::Plan;
+use super::release;
 use super::values::Gate;
-use crate::catalog::{Catalog, ObjectIndexer};
-use crate::checker::{Checker, Demands, OnDemand};
-use crate::inspect::Health;
-use crate::inspect::Inspector;
+use crate::catalog::{self, Catalog, ObjectIndexer};
+use crate::checker::{self, Checker, Demands};
+use crate::inspect::{Health, Inspector};
+use crate::memory::{self, Meters, ReplyBudget};
 use crate::reads::{self, Reads};
-use crate::store::mirror::{self, Follower, Mirror};
-use crate::store::origin::etcd::Upstream;
-use crate::store::router::{self, Gates, Router};
+use crate::store::origin::etcd::Etcd;
+use crate::store::{self, Gates, Store};
+use crate::switch;
 
 pub struct Parts {
-    pub router: Arc<Router>,
-    pub catalog: Arc<Catalog>,
+    /// The main etcd, and its store.
+    pub etcd: Arc<Etcd>,
+    pub store: Arc<Store>,
     pub reads: Arc<Reads>,
-    pub checker: Arc<Checker>,
     pub inspector: Arc<Inspector>,
     pub health: Arc<Health>,
+    pub replies: Arc<ReplyBudget>,
+}
+
+/// The tasks that never end. If one does, or panics, the process must not go on serving without it.
+#[derive(Default)]
+pub struct Workers(JoinSet<anyhow::Error>);
+
+impl Workers {
+    fn spawn(&mut self, worker: impl Future<Output = ()> + Send + 'static) {
+        self.spawn_on(worker, &Handle::current());
+    }
+
+    fn spawn_on(&mut self, worker: impl Future<Output = ()> + Send + 'static, runtime: &Handle) {
+        let ended = async {
+            worker.await;
+            anyhow!("a background task ended")
+        };
+        self.0.spawn_on(ended, runtime);
+    }
+
+    pub async fn failure(&mut self) -> Option<anyhow::Error> {
+        Some(self.0.join_next().await?.unwrap_or_else(Into::into))
+    }
 }
 
 impl Parts {
-    pub fn new(
+    /// The stores follow etcd on the runtime `writer`.
+    pub fn start(
         args: &Args,
         plan: &Plan,
         draining: CancellationToken,
-    ) -> (Self, Follower, OnDemand) {
-        let (layout, limits, behaviour) = (&plan.layout, &args.limits, &args.behaviour);
-        let is_on = |gate: Gate| behaviour.release.is_on(gate);
+        writer: &Handle,
+    ) -> anyhow::Result<(Self, Workers)> {
+        let (limits, behaviour) = (&args.limits, &args.behaviour);
+        let (mut workers, meters) = (Workers::default(), Meters::default());
+        let (mut etcds, mut stores) = (Vec::new(), Vec::new());
+        for (number, endpoints) in plan.endpoints.iter().enumerate() {
+            let settings = store_settings(args, plan, number);
+            let probe_key = settings.mirror.range.start.successor();
+            let etcd = Etcd::new(endpoints.clone(), plan.credentials.clone(), probe_key);
+            let indexer = ObjectIndexer(plan.layout.clone());
+            let (store, tasks) = Store::new(etcd.clone(), settings, indexer, meters.clone());
+            workers.spawn_on(tasks.follow, writer);
+            workers.spawn(tasks.catch_up);
+            workers.spawn(etcd.clone().track_versions());
+            etcds.push(etcd);
+            stores.push(store);
+        }
 
-        let upstream = Upstream::new(
-            plan.endpoints.clone(),
-            plan.credentials.clone(),
-            layout.range().start.successor(),
-        );
-        let settings = mirror::Settings {
-            range: layout.range(),
-            excluded: layout.excluded_ranges(),
-            max_bytes: limits.max_mirror_size,
-            history_age: limits.history_age,
-            history_bytes: limits.history_size,
-        };
-        let (mirror, follower) = Mirror::new(settings, ObjectIndexer(layout.clone()));
-        let settings = router::Settings {
-            gates: Gates {
-                consistent_list_from_cache: is_on(Gate::ConsistentListFromCache),
-                list_from_cache_snapshot: is_on(Gate::ListFromCacheSnapshot),
-                resilient_initialization: is_on(Gate::ResilientWatchCacheInitialization),
-            },
-            max_forwarded_lists: limits.max_forwarded_lists,
-            max_forwarded_watches: limits.max_forwarded_watches,
-            max_catch_ups: limits.max_catch_ups,
-        };
-        let router = Router::new(mirror.clone(), upstream, settings);
-        let catalog = Catalog::new(layout.clone(), router.clone());
+        let catalog = Catalog::new(plan.layout.clone(), stores.clone());
+        workers.spawn(catalog::sweep(catalog.clone()));
+        if let Some(cluster) = &plan.cluster {
+            workers.spawn(release::follow(
+                cluster.apiserver.clone(),
+                catalog.clone(),
+                behaviour.release.clone(),
+            ));
+        }
+        let periodic = checker_settings(args)?;
+        let mut checkers = Vec::new();
+        for store in &stores {
+            workers.spawn(catalog::observe(catalog.clone(), store.clone()));
+            let checker = Checker::new(store.clone(), catalog.clone());
+            let (demands, on_demand) = Demands::new(checker.clone());
+            checkers.push((checker.clone(), demands));
+            let fatal = periodic.is_some_and(|settings| settings.fatal);
+            workers
+                .0
+                .spawn(async move { on_demand.run(fatal).await.into() });
+            if let Some(settings) = periodic {
+                workers
+                    .0
+                    .spawn(async move { checker.run(settings).await.into() });
+            }
+        }
+
         let settings = reads::Settings {
-            watch_list: is_on(Gate::WatchList),
+            watch_list: behaviour.release.is_on(Gate::WatchList),
             max_lists: limits.max_lists,
             max_watchers: limits.max_watchers,
             max_selector_length: limits.max_selector_length,
@@ -68,27 +112,58 @@ impl Parts {
             request_timeout: limits.request_timeout,
             bookmark_period: behaviour.bookmark_period,
         };
-        let reads = Reads::new(router.clone(), catalog.clone(), settings, draining);
-        let checker = Checker::new(router.clone(), catalog.clone());
-        let (rounds, on_demand) = Demands::new(checker.clone());
-        let inspector = Inspector::new(router.clone(), reads.clone(), rounds);
+        let reads = Reads::new(catalog, settings, draining);
+        workers.spawn(reads.cache().clone().maintain(stores[0].clone()));
+        let replies = ReplyBudget::new(limits.max_reply_memory, limits.stall_timeout, meters);
+        workers.spawn(replies.clone().enforce());
+        workers.spawn(memory::release_periodically());
         let health = Arc::new(Health {
-            mirror,
-            cache: reads.cache().clone(),
+            reads: reads.clone(),
+            replies: replies.clone(),
             max_staleness: behaviour.max_staleness,
             stopping: CancellationToken::new(),
         });
-        (
-            Self {
-                router,
-                catalog,
-                reads,
-                checker,
-                inspector,
-                health,
-            },
-            follower,
-            on_demand,
-        )
+        let parts = Self {
+            etcd: etcds.swap_remove(0),
+            store: stores.swap_remove(0),
+            inspector: Inspector::new(reads.clone(), checkers),
+            reads,
+            health,
+            replies,
+        };
+        Ok((parts, workers))
     }
+}
+
+fn store_settings(args: &Args, plan: &Plan, number: usize) -> store::Settings {
+    let (limits, release) = (&args.limits, &args.behaviour.release);
+    let (range, excluded) = plan.layout.keys_of(number);
+    store::Settings {
+        name: number
+            .checked_sub(1)
+            .map_or_else(String::new, |n| format!("etcd-override-{n}")),
+        mirror: store::MirrorSettings {
+            range,
+            excluded,
+            max_bytes: limits.max_mirror_size,
+            history_age: limits.history_age,
+            history_bytes: limits.history_size / plan.endpoints.len(),
+        },
+        gates: Gates {
+            consistent_list_from_cache: release.is_on(Gate::ConsistentListFromCache),
+            list_from_cache_snapshot: release.is_on(Gate::ListFromCacheSnapshot),
+            resilient_initialization: release.is_on(Gate::ResilientWatchCacheInitialization),
+        },
+        max_forwarded_lists: limits.max_forwarded_lists,
+        max_forwarded_watches: limits.max_forwarded_watches,
+    }
+}
+
+fn checker_settings(args: &Args) -> anyhow::Result<Option<checker::Settings>> {
+    let fatal = switch::is_on("KUBE_WATCHCACHE_CONSISTENCY_CHECKER").map_err(anyhow::Error::msg)?;
+    let enabled = fatal || args.behaviour.release.is_on(Gate::DetectCacheInconsistency);
+    Ok(enabled.then_some(checker::Settings {
+        period: args.behaviour.check_period,
+        fatal,
+    }))
 }

@@ -8,6 +8,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use super::apiserver::{self, Cluster};
 use super::args::{self, Args};
 use super::etcd_port::PortPlan;
+use super::overrides;
 use crate::access::{self, Access};
 use crate::catalog::{Layout, Mode};
 use crate::net::Address;
@@ -15,7 +16,8 @@ use crate::store::origin::etcd::{Credentials, Endpoint};
 use crate::tls::{ClientTls, KeyPair, ServerTls};
 
 pub struct Plan {
-    pub endpoints: Vec<Endpoint>,
+    /// Those of each etcd, by the layout's numbers.
+    pub endpoints: Vec<Vec<Endpoint>>,
     pub credentials: Credentials,
     pub layout: Arc<Layout>,
     pub tls: Option<Arc<ServerTls>>,
@@ -30,8 +32,11 @@ impl Plan {
     /// The error lists every fault, so that one attempt is enough to find them all.
     pub fn new(args: &Args) -> anyhow::Result<Self> {
         let mut faults = Faults::default();
-        let etcd = faults.note(etcd(&args.etcd));
-        let layout = faults.note(layout(args));
+        let mut layout = faults.note(layout(args));
+        let further = layout
+            .as_mut()
+            .map(|layout| overrides::apply(&args.etcd.etcd_servers_overrides, layout));
+        let etcd = faults.note(etcd(&args.etcd, further.unwrap_or_default()));
         let tls = faults.note(server_tls(args));
         let cluster = faults.note(apiserver::cluster(args));
         let settings = access_settings(args, cluster.as_ref().and_then(Option::as_ref));
@@ -45,7 +50,7 @@ impl Plan {
             "--grpc-listen",
             &args.listen.grpc_listen,
         ));
-        let etcd_port = faults.note(args.etcd_port.plan(&args.etcd));
+        let etcd_port = faults.note(args.etcd_port.plan(&args.etcd, args.limits.max_catch_ups));
         let plan = (|| {
             let (endpoints, credentials) = etcd?;
             Some(Self {
@@ -85,18 +90,29 @@ pub(super) fn key_pair(
     }
 }
 
-fn etcd(args: &args::Etcd) -> anyhow::Result<(Vec<Endpoint>, Credentials)> {
+/// Every etcd is reached with the same credentials, as kube-apiserver reaches them.
+fn etcd(
+    args: &args::Etcd,
+    further: Vec<Vec<Endpoint>>,
+) -> anyhow::Result<(Vec<Vec<Endpoint>>, Credentials)> {
     let identity = key_pair(
         ("--etcd-certfile", &args.etcd_certfile),
         ("--etcd-keyfile", &args.etcd_keyfile),
     )?;
     let wants_tls = args.etcd_cafile.is_some() || identity.is_some();
-    let endpoints: Vec<_> = args
-        .etcd_endpoints
-        .iter()
-        .map(|endpoint| endpoint.clone().or_tls(wants_tls))
-        .collect();
-    let tls = match (endpoints.iter().any(Endpoint::is_tls), &args.etcd_cafile) {
+    let settle = |endpoints: Vec<Endpoint>| {
+        Vec::from_iter(endpoints.into_iter().map(|each| each.or_tls(wants_tls)))
+    };
+    let endpoints = Vec::from_iter(
+        [args.etcd_endpoints.clone()]
+            .into_iter()
+            .chain(further)
+            .map(settle),
+    );
+    let tls = match (
+        endpoints.iter().flatten().any(Endpoint::is_tls),
+        &args.etcd_cafile,
+    ) {
         (true, Some(ca)) => Some(Arc::new(
             ClientTls::client(ca.clone(), identity)
                 .context("cannot load the TLS files for etcd")?,

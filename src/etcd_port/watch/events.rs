@@ -5,8 +5,7 @@ use prost::Message;
 
 use crate::etcd_port::frame::{MAX_REQUEST, Writer, key_value_len, nested_len};
 use crate::etcd_port::messages::{Create, DELETE, PUT, WatchReply};
-use crate::store::mirror::Change;
-use crate::store::origin::etcd::KeyValue;
+use crate::store::{Batch, Change, KeyValue};
 
 const EVENTS: u32 = 11;
 const TYPE: u32 = 1;
@@ -47,36 +46,82 @@ impl<'a> Event<'a> {
     }
 }
 
-/// `changes` under `head`, as one message or as its fragments. Empty if the filters drop them all.
-pub fn encode(mut head: WatchReply, changes: &[Change], request: &Create) -> Vec<Bytes> {
-    let events = changes.iter().map(|c| Event::new(c, request.prev_kv));
-    let events: Vec<_> = events
-        .filter(|event| !request.filters.contains(&event.kind))
-        .collect();
-    let mut writer = Writer::default();
-    let mut rest = &events[..];
-    while !rest.is_empty() {
+/// A batch as one message or as its fragments, a chunk at a time.
+pub struct Events {
+    head: WatchReply,
+    batch: Batch,
+    with_previous: bool,
+    /// The types of event to leave out.
+    filters: Vec<i32>,
+    /// The bytes of events in each message that is still to begin, the last first.
+    messages: Vec<usize>,
+    /// Those that the present message still lacks.
+    left: usize,
+    writer: Writer,
+    ready: std::vec::IntoIter<Bytes>,
+}
+
+impl Events {
+    /// `None` if the request's filters leave no event.
+    pub fn new(mut head: WatchReply, batch: Batch, request: &Create) -> Option<Self> {
         head.fragment = true;
         let room = MAX_REQUEST - head.encoded_len();
-        let (mut taken, mut length) = (0, 0);
-        for size in rest.iter().map(|event| nested_len(event.length)) {
-            if request.fragment && taken > 0 && length + size >= room {
-                break;
-            }
-            (taken, length) = (taken + 1, length + size);
-        }
-        head.fragment = taken < rest.len();
-        writer.begin(head.encoded_len() + length);
-        writer.fields(&head);
-        for event in &rest[..taken] {
-            writer.nested(EVENTS, event.length);
-            writer.number(TYPE, event.kind.into());
-            writer.key_value(KV, &event.kv, true);
-            if let Some(previous) = event.previous {
-                writer.key_value(PREV_KV, previous, true);
+        let mut messages = Vec::<usize>::new();
+        let events = batch
+            .changes()
+            .map(|change| Event::new(change, request.prev_kv));
+        for event in events.filter(|event| !request.filters.contains(&event.kind)) {
+            let size = nested_len(event.length);
+            match messages.last_mut() {
+                Some(length) if !request.fragment || *length + size < room => *length += size,
+                _ => messages.push(size),
             }
         }
-        rest = &rest[taken..];
+        messages.reverse();
+        (!messages.is_empty()).then(|| Self {
+            head,
+            batch,
+            with_previous: request.prev_kv,
+            filters: request.filters.clone(),
+            messages,
+            left: 0,
+            writer: Writer::default(),
+            ready: Default::default(),
+        })
     }
-    writer.finish()
+
+    fn write(&mut self, event: &Event) {
+        if self.left == 0 {
+            self.left = self.messages.pop().unwrap_or_default();
+            self.head.fragment = !self.messages.is_empty();
+            self.writer.begin(self.head.encoded_len() + self.left);
+            self.writer.fields(&self.head);
+        }
+        self.left -= nested_len(event.length);
+        self.writer.nested(EVENTS, event.length);
+        self.writer.number(TYPE, event.kind.into());
+        self.writer.key_value(KV, &event.kv, true);
+        if let Some(previous) = event.previous {
+            self.writer.key_value(PREV_KV, previous, true);
+        }
+    }
+}
+
+impl Iterator for Events {
+    type Item = Bytes;
+
+    fn next(&mut self) -> Option<Bytes> {
+        while self.ready.len() == 0 {
+            let Some(change) = self.batch.next() else {
+                self.ready = std::mem::take(&mut self.writer).finish().into_iter();
+                break;
+            };
+            let event = Event::new(&change, self.with_previous);
+            if !self.filters.contains(&event.kind) {
+                self.write(&event);
+            }
+            self.ready = self.writer.take().into_iter();
+        }
+        self.ready.next()
+    }
 }

@@ -13,7 +13,7 @@ use crate::etcd_port::Call;
 use crate::etcd_port::forward::cut_short;
 use crate::etcd_port::frame::{self, PREFIX, Reader, Writer};
 use crate::etcd_port::messages::{Action, NO_WATCH, WatchReply, WatchRequest};
-use crate::store::origin::etcd::Revision;
+use crate::store::Revision;
 
 const WATCH_ID: u32 = 2;
 
@@ -27,14 +27,14 @@ pub struct Relay {
 }
 
 /// A reply of etcd's, with all its fragments.
-pub struct Relayed {
+pub struct Received {
     /// The last fragment.
     pub reply: WatchReply,
     /// What to send to the client.
     pub chunks: Vec<Bytes>,
 }
 
-impl Relayed {
+impl Received {
     /// etcd's revision when it sent this.
     pub fn revision(&self) -> Revision {
         Revision(self.reply.header.as_ref().map_or(0, |h| h.revision))
@@ -48,7 +48,7 @@ impl Relayed {
 
 impl Relay {
     /// Sends the request `create`, and returns etcd's answer to it.
-    pub async fn open(call: &Call, id: i64, create: Bytes) -> Result<(Self, Relayed), Status> {
+    pub async fn open(call: &Call, id: i64, create: Bytes) -> Result<(Self, Received), Status> {
         let (requests, mut later) = mpsc::channel(1);
         let messages = stream::iter([create]).chain(stream::poll_fn(move |cx| later.poll_recv(cx)));
         let mut relay = Self {
@@ -69,7 +69,7 @@ impl Relay {
     }
 
     /// Safe to cancel.
-    pub async fn next(&mut self) -> Result<Relayed, Status> {
+    pub async fn next(&mut self) -> Result<Received, Status> {
         loop {
             let message = self.replies.message().await?.ok_or_else(cut_short)?;
             let reply: WatchReply = frame::decode(&message)?;
@@ -85,7 +85,7 @@ impl Relay {
             self.fragments.number(WATCH_ID, id);
             if !reply.fragment {
                 let chunks = std::mem::take(&mut self.fragments).finish();
-                return Ok(Relayed { reply, chunks });
+                return Ok(Received { reply, chunks });
             }
         }
     }

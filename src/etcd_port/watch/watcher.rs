@@ -1,199 +1,198 @@
-//! One watch of a stream. It follows the mirror while that is fit and reaches back far enough, and
-//! etcd otherwise, and moves between them without a gap.
-
-mod from_etcd;
-mod from_mirror;
+//! One watch of a stream, from its creation on.
+//!
+//! The store serves it if the mirror holds its keys and etcd confirms its start. Otherwise it is
+//! relayed, so that any refusal is etcd's own. A relayed watch of held keys moves to the store as
+//! soon as etcd has shown where it stands, and never moves back.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_stream::try_stream;
 use bytes::Bytes;
 use futures_util::Stream;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
+use tokio::time::{Instant, sleep, timeout};
 use tonic::Status;
 
-use self::from_etcd::FromEtcd;
-use self::from_mirror::FromMirror;
+use super::local::{Local, invalidated};
+use super::relay::Relay;
+use super::{Replies, Step};
 use crate::etcd_port::frame::{self, PREFIX};
-use crate::etcd_port::messages::{self, Action, Create, DELETE, PUT, WatchReply, WatchRequest};
+use crate::etcd_port::messages::{
+    self, Action, Create, DELETE, NO_WATCH, PUT, WatchReply, WatchRequest,
+};
+use crate::etcd_port::permission::Isolation;
 use crate::etcd_port::{Call, count};
-use crate::store::mirror::{Filter, Mirror};
-use crate::store::origin::etcd::{Header, KeyRange, Revision};
-use crate::store::router::{Reason, Route};
+use crate::store::{Filter, KeyRange, Reason, Revision, Route};
 
-/// What a watch has to say. The bytes are whole messages for the client.
-pub enum Step {
-    /// It exists, as of this revision of etcd's.
-    Created(Vec<Bytes>, Revision),
-    /// It was never created.
-    Refused(Vec<Bytes>),
-    /// Events, or the watch's own progress message, up to this revision.
-    Advanced(Vec<Bytes>, Revision),
-    /// The answer to a progress request: all events up to here are sent.
-    Reached(Revision),
-    Ended(Vec<Bytes>),
-}
-
-enum Source {
-    None,
-    Mirror(FromMirror),
-    Etcd(Box<FromEtcd>),
-}
+/// How often a relayed watch of held keys is asked how far it has come.
+const PROGRESS_PERIOD: Duration = Duration::from_millis(100);
+/// How long it counts as catching up, however slowly its client reads.
+const CATCH_UP_TIME: Duration = Duration::from_secs(2);
 
 pub struct Watcher {
-    call: Arc<Call>,
-    id: i64,
-    request: Create,
-    /// Its keys, or why the mirror can never serve it.
-    range: Result<KeyRange, Reason>,
-    /// Every event up to here has been sent. Negative while only etcd knows where the watch began.
-    cursor: Revision,
-    lineage: u64,
-    asked: watch::Receiver<()>,
+    pub call: Arc<Call>,
+    pub id: i64,
+    pub request: Create,
+    /// Signals each progress request of the stream.
+    pub asked: watch::Receiver<()>,
+}
+
+/// A watch while etcd serves it.
+struct Relayed {
+    relay: Relay,
+    /// Its keys are held, so the store can take it over.
+    is_movable: bool,
     /// A progress request is unanswered.
     owes_progress: bool,
+    /// Every event up to here has been sent, once etcd has shown that.
+    cursor: Option<Revision>,
+    _catching_up: Option<oneshot::Receiver<()>>,
 }
 
 impl Watcher {
-    /// `message` is the request as it came. `asked` signals each progress request of the stream.
-    pub fn new(
-        call: Arc<Call>,
-        id: i64,
-        request: Create,
-        message: &Bytes,
-        asked: watch::Receiver<()>,
-    ) -> Self {
+    /// `message` is the request as it came. The stream is not polled again after `Refused`,
+    /// `Ended` or an error, which ends the client's whole stream.
+    pub(super) fn run(mut self, message: Bytes) -> impl Stream<Item = Result<Step, Status>> + Send {
+        try_stream! {
+            let store = self.call.port.store.clone();
+            let (admission, range) = (store.admit_any_watch(), self.range(&message));
+            // The revision before the first: if etcd has compacted even that, it omits previous values.
+            let after = (self.request.start_revision > 0).then(|| Revision(self.request.start_revision).previous());
+            let confirmed = match &range {
+                Ok(_) => {
+                    let at = after.map(|after| after.max(Revision(1)));
+                    Box::pin(self.call.port.permission.check(at, Isolation::Linearizable)).await
+                }
+                Err(reason) => Err(*reason),
+            };
+            let (mut cursor, mut relayed) = (Revision(0), None);
+            match confirmed {
+                Ok(header) => {
+                    cursor = after.unwrap_or(header.revision);
+                    count(admission.route(cursor));
+                    let created = WatchReply { created: true, ..WatchReply::new(header, self.id) };
+                    yield Step::Created(vec![frame::framed(&created)], header.revision);
+                }
+                Err(reason) => {
+                    count(Route::Etcd(reason));
+                    let (opened, step) = Box::pin(self.relay(message, range.is_ok())).await?;
+                    relayed = Some(Box::new(opened));
+                    yield step;
+                }
+            }
+            if range.is_ok() && after.is_some_and(|after| !admission.trusts(after)) {
+                yield invalidated(&store, &admission, self.id);
+            }
+            while let Some(from) = &mut relayed {
+                if from.is_movable && admission.is_invalidated() {
+                    yield invalidated(&store, &admission, self.id);
+                }
+                if let Some(reached) = from.cursor.filter(|_| from.is_movable) {
+                    if from.owes_progress {
+                        self.asked.mark_changed();
+                    }
+                    (cursor, relayed) = (reached, None);
+                } else if let Some(step) = Box::pin(self.follow_etcd(from)).await? {
+                    yield step;
+                }
+            }
+            if let Ok(range) = range {
+                let mut local = Local {
+                    feed: admission.feed(Filter { range, term: None }, cursor),
+                    store,
+                    admission,
+                    id: self.id,
+                    request: self.request,
+                    requires_leader: self.call.head.headers.get("hasleader").is_some_and(|value| value == "true"),
+                    asked: self.asked,
+                    goal: None,
+                    progress_interval: self.call.port.settings.progress_interval,
+                    told_at: Instant::now(),
+                };
+                loop {
+                    yield local.next().await?;
+                }
+            }
+        }
+    }
+
+    /// Its keys, or why the store can never serve it.
+    fn range(&self, message: &Bytes) -> Result<KeyRange, Reason> {
+        let request = &self.request;
         let known = WatchRequest::from(Action::Create(request.clone()));
         let is_plain = messages::is_all_of(&known, &message[PREFIX..])
             && request.start_revision >= 0
             && request.filters.iter().all(|f| [PUT, DELETE].contains(f));
-        let range = match is_plain {
-            true => messages::key_range(&request.key, &request.range_end)
-                .filter(|range| call.port.voucher.holds(range))
-                .ok_or(Reason::KeysNotHeld),
+        match is_plain {
+            true => self.call.port.held_range(&request.key, &request.range_end),
             false => Err(Reason::UnsupportedOption),
+        }
+    }
+
+    async fn relay(&self, create: Bytes, is_movable: bool) -> Result<(Relayed, Step), Status> {
+        let is_from_now = self.request.start_revision == 0;
+        let catching_up = match is_movable && !is_from_now {
+            true => self.queue_catch_up().await,
+            false => None,
         };
-        Self {
-            id,
-            range,
-            cursor: Revision(request.start_revision).previous(),
-            lineage: call.port.router.mirror().state().lineage(),
-            asked,
+        let (relay, created) = Relay::open(&self.call, self.id, create).await?;
+        let now = created.revision();
+        let relayed = Relayed {
+            relay,
+            is_movable,
             owes_progress: false,
-            request,
-            call,
-        }
-    }
-
-    /// It is not polled again after `Refused`, `Ended` or an error, which ends the whole stream.
-    pub fn run(mut self, message: Bytes) -> impl Stream<Item = Result<Step, Status>> + Send {
-        try_stream! {
-            let (mut source, step) = Box::pin(self.create(message)).await?;
-            let is_stale = matches!(step, Step::Created(_, now) if self.starts_disowned(now));
-            yield step;
-            if is_stale {
-                yield self.disown();
-            }
-            loop {
-                yield self.advance(&mut source).await?;
-            }
-        }
-    }
-
-    async fn create(&mut self, message: Bytes) -> Result<(Source, Step), Status> {
-        // The revision before the first: if etcd has compacted even that, it omits previous values.
-        let after = (self.request.start_revision > 0).then_some(self.cursor);
-        let vouched = match &self.range {
-            Ok(_) => self.call.port.voucher.vouch(after).await,
-            Err(reason) => Err(*reason),
+            cursor: is_from_now.then_some(now),
+            _catching_up: catching_up,
         };
-        count(match vouched {
-            Ok(_) => Route::Mirror(Reason::History),
-            Err(Reason::RevisionNotHeld) => Route::Etcd(Reason::CatchUp),
-            Err(reason) => Route::Etcd(reason),
+        let step = match created.reply.canceled {
+            true => Step::Refused(created.chunks),
+            false => Step::Created(created.chunks, now),
+        };
+        Ok((relayed, step))
+    }
+
+    /// Waits for a turn, which lasts until the result is dropped or its time is up. A task holds
+    /// the permit, since a watch whose client does not read is not even polled.
+    async fn queue_catch_up(&self) -> Option<oneshot::Receiver<()>> {
+        let ((grant, granted), permits) = (oneshot::channel(), self.call.port.catch_ups.clone());
+        tokio::spawn(async move {
+            let (_permit, (mut turn, taken)) = (permits.acquire().await, oneshot::channel());
+            _ = grant.send(taken);
+            _ = timeout(CATCH_UP_TIME, turn.closed()).await;
         });
-        let Ok(header) = vouched else {
-            let (source, created) = self.open_etcd(message).await?;
-            let revision = created.revision();
-            let step = match created.reply.canceled {
-                true => Step::Refused(created.chunks),
-                false => Step::Created(created.chunks, revision),
-            };
-            return Ok((source, step));
-        };
-        self.cursor = after.unwrap_or(header.revision);
-        let created = frame::framed(&WatchReply {
-            created: true,
-            ..WatchReply::new(header, self.id)
-        });
-        let source = self.join().unwrap_or(Source::None);
-        Ok((source, Step::Created(vec![created], header.revision)))
+        granted.await.ok()
     }
 
-    async fn advance(&mut self, source: &mut Source) -> Result<Step, Status> {
-        loop {
-            if self.range.is_ok() && self.mirror().state().lineage() != self.lineage {
-                return Ok(self.disown());
+    /// Waits for etcd's next message, or for a reason to ask for one.
+    async fn follow_etcd(&mut self, from: &mut Relayed) -> Result<Option<Step>, Status> {
+        let trusts_progress = self.call.port.store.progress_is_reliable();
+        let received = tokio::select! {
+            received = from.relay.next() => Some(received?),
+            Ok(()) = self.asked.changed() => {
+                from.owes_progress = true;
+                None
             }
-            let (next, step) = match std::mem::replace(source, Source::None) {
-                Source::Mirror(mirror) => self.follow_mirror(mirror).await,
-                Source::Etcd(etcd) => self.follow_etcd(etcd).await?,
-                Source::None => match self.join() {
-                    Some(joined) => (joined, None),
-                    None => Box::pin(self.resume_on_etcd()).await?,
-                },
-            };
-            *source = next;
-            if let Some(step) = step {
-                return Ok(step);
+            () = sleep(PROGRESS_PERIOD), if from.is_movable => None,
+        };
+        let Some(received) = received else {
+            if trusts_progress {
+                from.relay.request_progress();
             }
-            tokio::task::consume_budget().await;
+            return Ok(None);
+        };
+        if received.reply.canceled {
+            return Ok(Some(Step::Ended(received.chunks)));
         }
-    }
-
-    fn join(&self) -> Option<Source> {
-        self.call.port.voucher.fitness().ok()?;
-        let filter = Filter {
-            range: self.range.clone().ok()?,
-            term: None,
-        };
-        let subscription = self.mirror().subscribe(filter, self.cursor, self.lineage)?;
-        Some(Source::Mirror(FromMirror::new(
-            subscription,
-            &self.call.port,
-        )))
-    }
-
-    /// Whether the client resumes from what a rebuild has disowned: from before it, or from a
-    /// revision that was lost in a restore.
-    fn starts_disowned(&self, now: Revision) -> bool {
-        let lost = self.cursor > now && self.cursor <= self.call.port.voucher.highest();
-        let before = self.cursor < self.mirror().state().trusted_from();
-        self.lineage > 0
-            && self.range.is_ok()
-            && self.request.start_revision > 0
-            && (before || lost)
-    }
-
-    /// What the client holds may be wrong. A compaction is what makes every client read anew.
-    fn disown(&self) -> Step {
-        let state = self.mirror().state();
-        Step::Ended(vec![frame::framed(&WatchReply {
-            canceled: true,
-            compact_revision: state.trusted_from().next().0,
-            ..self.reply(state.revision())
-        })])
-    }
-
-    fn reply(&self, revision: Revision) -> WatchReply {
-        let header = Header {
-            revision,
-            ..self.mirror().last_header()
-        };
-        WatchReply::new(header, self.id)
-    }
-
-    fn mirror(&self) -> &Arc<Mirror> {
-        self.call.port.router.mirror()
+        // The header of a batch of events is etcd's current revision, not the batch's last.
+        let before_start = Revision(self.request.start_revision).previous();
+        let progress =
+            Some(received.revision()).filter(|at| trusts_progress && *at >= before_start);
+        from.cursor = from.cursor.max(received.last_event().or(progress));
+        let cursor = from.cursor.unwrap_or(before_start);
+        Ok(match received.reply.watch_id {
+            NO_WATCH => std::mem::take(&mut from.owes_progress).then_some(Step::Reached(cursor)),
+            _ => Some(Step::Advanced(Replies::Made(received.chunks), cursor)),
+        })
     }
 }

@@ -9,17 +9,15 @@ use crate::catalog::Catalog;
 use crate::codec;
 use crate::inspect::history::Reach;
 use crate::inspect::writers;
-use crate::store::mirror::{Change, Entry, Mirror, State};
-use crate::store::origin::etcd::Key;
+use crate::store::{Change, Entry, Key, State, Store};
 
 /// A key's writers are read from this many of its changes.
 const SAMPLED_CHANGES: usize = 20;
 /// A watcher lags once a change has waited this long for it.
 const LAG: Duration = Duration::from_secs(1);
 
-pub fn survey(state: &State, mirror: &Mirror, catalog: &Catalog, top: usize) -> Stats {
+pub fn survey(state: &State, store: &Store, catalog: &Catalog, top: usize) -> Stats {
     let snapshot = state.snapshot();
-    let settings = mirror.settings();
     let location = |key: &Key| Location {
         key: key.to_string(),
         owner: catalog.owner(snapshot, key),
@@ -27,11 +25,11 @@ pub fn survey(state: &State, mirror: &Mirror, catalog: &Catalog, top: usize) -> 
     // Oldest first.
     let mut changes = HashMap::<&Key, Vec<&Change>>::new();
     for commit in state.commits_after(state.oldest()) {
-        for change in &commit.changes {
+        for change in commit.changes.iter() {
             changes.entry(&change.key).or_default().push(change);
         }
     }
-    let present = snapshot.range(&settings.range).map(|e| (&e.key, Some(e)));
+    let present = snapshot.range(store.range()).map(|e| (&e.key, Some(e)));
     let deleted = changes.keys().filter(|key| snapshot.get(key).is_none());
 
     let mut total = Usage::default();
@@ -50,7 +48,7 @@ pub fn survey(state: &State, mirror: &Mirror, catalog: &Catalog, top: usize) -> 
             });
         let group = match &owner {
             Some((_, name)) => resources.entry(name.clone()),
-            None => unowned.entry(folder(key, &settings.range.start).to_string()),
+            None => unowned.entry(folder(key, &store.range().start).to_string()),
         };
         for usage in [&mut total, group.or_default()] {
             usage.keys += usize::from(entry.is_some());
@@ -66,7 +64,7 @@ pub fn survey(state: &State, mirror: &Mirror, catalog: &Catalog, top: usize) -> 
     }
 
     let mut lagging = Vec::new();
-    for (key, unread) in mirror.unread() {
+    for (key, unread) in store.unread() {
         let commit = state.commits_after(unread.previous()).next();
         let waited = commit.map_or(Duration::ZERO, |commit| commit.applied.elapsed());
         let is_held = unread > state.oldest();
@@ -103,7 +101,12 @@ pub fn survey(state: &State, mirror: &Mirror, catalog: &Catalog, top: usize) -> 
         largest: largest.collect(),
         most_rewritten: rewritten.collect(),
         unowned: by_size(unowned, top),
-        excluded: Vec::from_iter(settings.excluded.iter().map(|r| r.start.to_string())),
+        excluded: Vec::from_iter(
+            catalog
+                .layout()
+                .excluded_folders()
+                .map(|folder| folder.to_string()),
+        ),
         lagging_watcher_count: lagging.len(),
         lagging_watchers: laggards.collect(),
     }

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use crate::reads::ReadError;
 use crate::reads::scope::Scope;
-use crate::store::mirror::{Change, Entry};
-use crate::store::origin::etcd::Revision;
+use crate::store::{Batch, Change, Entry, Revision};
 
 pub enum Event {
     /// `entry` is to be shown with `revision` as its resourceVersion.
@@ -37,26 +36,21 @@ impl EventKind {
     }
 }
 
-/// The events of `changes`, up to the first revision that cannot be told whole, and why not.
-pub(super) fn translate(scope: &Scope, changes: Vec<Change>) -> (Vec<Event>, Option<ReadError>) {
-    let mut events = Vec::new();
-    for change in changes {
-        let failed = change.revision;
-        match event(scope, change) {
-            Ok(event) => events.extend(event),
-            Err(error) => {
-                events.retain(
-                    |event| !matches!(event, Event::Object { revision, .. } if *revision == failed),
-                );
-                return (events, Some(error));
-            }
-        }
-    }
-    (events, None)
+/// Cuts `batch` before the first revision that cannot be told whole, and says why not.
+pub(super) fn cut_at_failure(scope: &Scope, batch: &mut Batch) -> Option<ReadError> {
+    let failure = |change: &Change| {
+        let error = change
+            .sides()
+            .find_map(|entry| scope.matches(entry).err())?;
+        Some((change.revision, error))
+    };
+    let (revision, error) = batch.changes().find_map(failure)?;
+    batch.truncate(revision.previous());
+    Some(error)
 }
 
 /// An object that enters the selection is ADDED; one that leaves it is DELETED, with its old body.
-fn event(scope: &Scope, change: Change) -> Result<Option<Event>, ReadError> {
+pub(super) fn event(scope: &Scope, change: Change) -> Result<Option<Event>, ReadError> {
     let selected = |entry: Option<Arc<Entry>>| match entry {
         Some(entry) => Ok(scope.matches(&entry)?.then_some(entry)),
         None => Ok::<_, ReadError>(None),

@@ -8,15 +8,18 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, Sleep, sleep_until};
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
-use super::event::{Event, EventKind, translate};
+use super::event::{Event, EventKind, cut_at_failure, event};
 use crate::metrics::{self, Counted};
-use crate::reads::scan::Scan;
+use crate::reads::matches::Matches;
 use crate::reads::scope::Scope;
-use crate::reads::{ReadError, Reads};
-use crate::store::mirror::{Batch, Entry};
-use crate::store::origin::etcd::Revision;
-use crate::store::router::Feed;
+use crate::reads::{ReadError, Reads, Room};
+use crate::store::{self, Batch, Entry, Feed, Revision};
 
+/// How many changes become events at a time, so that a large revision takes a watcher no more
+/// memory than a small one.
+const CHANGES_AT_ONCE: usize = 256;
+
+/// Yields every matching event once and in order, or an error. No bookmark overtakes an event.
 pub struct Watching {
     running: Option<(Box<Running>, OwnedSemaphorePermit, Counted)>,
     /// Delivered after the events that preceded it.
@@ -24,8 +27,18 @@ pub struct Watching {
 }
 
 pub(super) struct Initial {
-    pub scan: Scan,
+    pub matches: Matches,
     pub end_bookmark: Option<Revision>,
+    pub room: Room,
+}
+
+/// What a watch reads from.
+pub(super) struct Start {
+    pub scope: Arc<Scope>,
+    pub initial: Option<Box<Initial>>,
+    pub feed: Feed,
+    /// The changes of the resource's CRD.
+    pub definition: Option<Box<Feed>>,
 }
 
 pub(super) struct Running {
@@ -33,15 +46,24 @@ pub(super) struct Running {
     scope: Arc<Scope>,
     initial: Option<Box<Initial>>,
     feed: Feed,
-    /// The changes of the resource's CRD.
-    definition: Option<Feed>,
+    definition: Option<Box<Feed>>,
     /// The revision at which the CRD changed. The watch ends once it has told all before that.
     redefined: Option<Revision>,
+    /// A batch that is partly told.
+    telling: Option<Box<Telling>>,
     bookmarks: bool,
     deadline: Instant,
     /// Fires for the next bookmark or the deadline, whichever is first.
     timer: Pin<Box<Sleep>>,
     draining: Pin<Box<WaitForCancellationFutureOwned>>,
+}
+
+/// Some changes, and what follows them.
+struct Telling {
+    batch: Batch,
+    bookmark: bool,
+    ends: bool,
+    error: Option<ReadError>,
 }
 
 /// Some events, and what follows them.
@@ -101,10 +123,12 @@ impl Watching {
 impl Running {
     pub fn new(
         reads: Arc<Reads>,
-        scope: Arc<Scope>,
-        initial: Option<Box<Initial>>,
-        feed: Feed,
-        definition: Option<Feed>,
+        Start {
+            scope,
+            initial,
+            feed,
+            definition,
+        }: Start,
         bookmarks: bool,
         timeout: Duration,
     ) -> Self {
@@ -118,6 +142,7 @@ impl Running {
             feed,
             definition,
             redefined: None,
+            telling: None,
             bookmarks,
             deadline,
             timer,
@@ -138,8 +163,9 @@ impl Running {
 
     async fn step(&mut self) -> Result<Step, ReadError> {
         if let Some(initial) = &mut self.initial {
-            let page = Box::pin(initial.scan.next()).await?;
+            let page = initial.matches.next().await?;
             if page.is_empty() {
+                initial.room.release();
                 let end = self.initial.take().and_then(|initial| initial.end_bookmark);
                 return Ok(Step::More(Vec::from_iter(end.map(|revision| {
                     Event::Bookmark {
@@ -156,57 +182,91 @@ impl Running {
             };
             return Ok(Step::More(page.into_iter().map(added).collect()));
         }
-        if let Some(end) = self.redefined {
-            let batch = Box::pin(self.feed.next_until(end)).await?;
-            let ends = batch.revision >= end;
-            return Ok(self.deliver(batch, false, ends));
+        if let Some(telling) = self.telling.take() {
+            return self.tell(*telling);
         }
-        let redefinition = async {
-            match &mut self.definition {
-                Some(feed) => Box::pin(feed.next()).await,
-                None => std::future::pending().await,
-            }
-        };
         // The endings come first, so that a busy feed cannot put them off.
-        let ends = tokio::select! {
-            biased;
-            () = &mut self.draining => true,
-            () = &mut self.timer => self.timer.deadline() >= self.deadline,
-            changed = redefinition => {
-                let revision = changed?.revision;
-                self.redefined = Box::pin(self.is_redefined()).await.then_some(revision);
-                return Ok(Step::More(Vec::new()));
-            }
-            batch = self.feed.next() => return Ok(self.deliver(batch?, false, false)),
+        let (mut batch, is_due, mut ends) = match self.redefined {
+            Some(end) => (Box::pin(self.feed.next_until(end)).await?, false, false),
+            None => tokio::select! {
+                biased;
+                () = &mut self.draining => (self.feed.poll(), true, true),
+                () = &mut self.timer => (self.feed.poll(), true, self.timer.deadline() >= self.deadline),
+                changes = next_of(&mut self.definition) => {
+                    self.note_definition(&changes?);
+                    return Ok(Step::More(Vec::new()));
+                }
+                batch = self.feed.next() => (batch?, false, false),
+            },
         };
-        self.schedule();
-        let batch = self.feed.poll();
-        Ok(self.deliver(batch, self.bookmarks, ends))
+        if is_due {
+            self.schedule();
+        }
+        if let Some(last) = batch.last_change().filter(|_| self.definition.is_some()) {
+            Box::pin(self.follow_definition(last)).await?;
+        }
+        if let Some(end) = self.redefined.filter(|end| batch.revision >= *end) {
+            batch.truncate(end);
+            ends = true;
+        }
+        let error = cut_at_failure(&self.scope, &mut batch);
+        let bookmark = is_due && self.bookmarks && error.is_none() && self.redefined.is_none();
+        self.tell(Telling {
+            batch,
+            bookmark,
+            ends,
+            error,
+        })
     }
 
-    fn deliver(&self, batch: Batch, bookmark: bool, ends: bool) -> Step {
-        let (mut events, error) = translate(&self.scope, batch.changes);
-        if bookmark && error.is_none() {
-            events.push(Event::Bookmark {
-                revision: batch.revision,
-                ends_initial_events: false,
-            });
+    fn tell(&mut self, mut telling: Telling) -> Result<Step, ReadError> {
+        let mut events = Vec::new();
+        for change in telling.batch.by_ref().take(CHANGES_AT_ONCE) {
+            events.extend(event(&self.scope, change)?);
         }
-        if ends || error.is_some() {
-            Step::Last(events, error)
-        } else {
-            Step::More(events)
+        if !telling.batch.is_empty() {
+            self.telling = Some(Box::new(telling));
+            return Ok(Step::More(events));
         }
+        events.extend(telling.bookmark.then_some(Event::Bookmark {
+            revision: telling.batch.revision,
+            ends_initial_events: false,
+        }));
+        Ok(match telling.ends || telling.error.is_some() {
+            true => Step::Last(events, telling.error),
+            false => Step::More(events),
+        })
+    }
+
+    /// Makes sure that no object is shown by a schema that is older than the object.
+    async fn follow_definition(&mut self, through: Revision) -> Result<(), ReadError> {
+        while let (None, Some(feed)) = (self.redefined, &mut self.definition) {
+            let changes = feed.next_until(through).await?;
+            self.note_definition(&changes);
+            if changes.revision >= through {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// A CRD's status changes often, and changes nothing that is served.
-    async fn is_redefined(&mut self) -> bool {
-        let old = &self.scope.target.served.resource;
-        let new = self
-            .reads
-            .catalog
-            .resolve(&old.group, &old.version, &old.plural)
-            .await;
-        !matches!(new, Ok(Some(new)) if new.resource == *old)
+    fn note_definition(&mut self, changes: &Batch) {
+        let old = &self.scope.target.served;
+        let serves_the_same = |definition: &Entry| {
+            let new = self.reads.catalog.same_version(old, definition);
+            matches!(new, Ok(Some(new)) if new.resource == old.resource)
+        };
+        let mut changes = changes.changes();
+        let first = changes.find(|change| !change.current.as_deref().is_some_and(serves_the_same));
+        self.redefined = first.map(|change| change.revision);
+    }
+}
+
+/// Never ends without a feed.
+async fn next_of(feed: &mut Option<Box<Feed>>) -> Result<Batch, store::Error> {
+    match feed {
+        Some(feed) => Box::pin(feed.next()).await,
+        None => std::future::pending().await,
     }
 }

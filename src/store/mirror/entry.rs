@@ -8,11 +8,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use fnv::FnvHasher;
 
-use crate::store::origin::etcd::KeyValue;
+use crate::memory::{Charge, Meter};
+use crate::store::KeyValue;
 
-/// What an entry costs beyond its key and value: its own fields and its place in the trees.
+/// What an entry costs beyond its key, value and terms: its own fields, and the allocator's rounding.
 const ENTRY_OVERHEAD: usize = 192;
-const TERM_OVERHEAD: usize = 48;
 
 /// A hash of some fact about a value, such as one of its labels.
 ///
@@ -39,36 +39,34 @@ pub trait Indexer: Send + Sync + 'static {
     fn terms(&self, kv: &KeyValue) -> Vec<Term>;
 }
 
+/// One version of one key. It never changes, and counts as memory for as long as anyone holds it.
 #[derive(Debug)]
 pub struct Entry {
     kv: KeyValue,
     /// Sorted, without repeats.
     terms: Box<[Term]>,
     id: Option<NonZeroU64>,
+    charge: Charge,
 }
 
 impl Entry {
-    pub(super) fn held(kv: KeyValue, indexer: &dyn Indexer) -> Arc<Self> {
+    /// `is_shared` says that many readers may see it, so that it is worth an [`id`](Self::id).
+    pub(super) fn new(
+        kv: KeyValue,
+        indexer: &dyn Indexer,
+        meter: &Meter,
+        is_shared: bool,
+    ) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        Self::new(
-            kv,
-            indexer,
-            NonZeroU64::new(NEXT_ID.fetch_add(1, Ordering::Relaxed)),
-        )
-    }
-
-    pub(super) fn passing(kv: KeyValue, indexer: &dyn Indexer) -> Arc<Self> {
-        Self::new(kv, indexer, None)
-    }
-
-    fn new(kv: KeyValue, indexer: &dyn Indexer, id: Option<NonZeroU64>) -> Arc<Self> {
+        let id = is_shared.then(|| NEXT_ID.fetch_add(1, Ordering::Relaxed));
         let mut terms = indexer.terms(&kv);
         terms.sort_unstable();
         terms.dedup();
         Arc::new(Self {
+            charge: meter.charge(kv.size() + size_of_val(&*terms) + ENTRY_OVERHEAD),
             kv,
             terms: terms.into(),
-            id,
+            id: id.and_then(NonZeroU64::new),
         })
     }
 
@@ -82,13 +80,20 @@ impl Entry {
         self.terms.binary_search(&term).is_ok()
     }
 
-    pub(super) fn terms(&self) -> &[Term] {
-        &self.terms
+    /// The terms that `one` has and `other` lacks.
+    pub(super) fn terms_beyond<'a>(
+        one: Option<&'a Self>,
+        other: Option<&'a Self>,
+    ) -> impl Iterator<Item = Term> + 'a {
+        let terms = one
+            .into_iter()
+            .flat_map(|entry| entry.terms.iter().copied());
+        terms.filter(move |&term| other.is_none_or(|other| !other.has(term)))
     }
 
     /// An estimate of the memory that holding this entry takes.
-    pub(super) fn footprint(&self) -> usize {
-        self.size() + ENTRY_OVERHEAD + self.terms.len() * TERM_OVERHEAD
+    pub fn footprint(&self) -> usize {
+        self.charge.bytes()
     }
 }
 

@@ -7,8 +7,10 @@
 //! ```
 
 mod list;
-mod session;
+#[cfg(test)]
+mod tests;
 mod verify;
+mod watch;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,16 +20,20 @@ use tokio::time::{Instant, sleep};
 use self::verify::Verdict;
 use super::writer::Writer;
 use super::{Mirror, Phase, Snapshot};
-use crate::metrics;
-use crate::store::origin::etcd::{Connection, Error, Header, Upstream};
+use crate::backoff::Backoff;
+use crate::store::origin::{Connection, Error, Header, Origin};
 
-const FIRST_RETRY: Duration = Duration::from_millis(50);
-const LONGEST_RETRY: Duration = Duration::from_secs(2);
+const RETRY: Backoff = Backoff {
+    first: Duration::from_millis(50),
+    longest: Duration::from_secs(2),
+};
 /// A connection that lasted this long was healthy, so its loss starts the retries afresh.
 const HEALTHY_AFTER: Duration = Duration::from_secs(5);
 /// Listing a prefix that was too large loads etcd for nothing, so it is tried ever more rarely.
-const FIRST_OVERFLOW_RETRY: Duration = Duration::from_secs(10);
-const LONGEST_OVERFLOW_RETRY: Duration = Duration::from_secs(600);
+const OVERFLOW_RETRY: Backoff = Backoff {
+    first: Duration::from_secs(10),
+    longest: Duration::from_secs(600),
+};
 
 /// What the follower does next on a connection.
 #[derive(Debug, Clone, Copy)]
@@ -68,22 +74,25 @@ impl Cause {
     }
 }
 
+/// The one writer of a mirror. It applies nothing from a connection before that has proved to show
+/// the same history.
 pub struct Follower {
     writer: Writer,
     /// A list that was begun and has not finished.
     owed: Option<Cause>,
-    overflow_retry: Duration,
+    /// How many lists in a row have overflowed.
+    overflows: u32,
 }
 
 impl Follower {
     pub(super) fn new(mirror: Arc<Mirror>) -> Self {
         for cause in Cause::ALL {
-            metrics::MIRROR_LISTS.with_label_values(&[cause.as_str()]);
+            mirror.metrics.lists(cause.as_str());
         }
         Self {
-            writer: Writer { mirror },
+            writer: Writer::new(mirror),
             owed: Some(Cause::Start),
-            overflow_retry: FIRST_OVERFLOW_RETRY,
+            overflows: 0,
         }
     }
 
@@ -94,22 +103,22 @@ impl Follower {
     }
 
     /// Follows etcd for ever.
-    pub async fn run(mut self, upstream: Arc<Upstream>) {
-        let mut retry = FIRST_RETRY;
+    pub async fn run(mut self, origin: Arc<dyn Origin>) {
+        let (mirror, mut failures) = (self.writer.mirror.clone(), 0);
         let mut reported = String::new();
         loop {
-            let error = match upstream.dedicated().await {
+            let error = match mirror.connect(&*origin).await {
                 Ok((connection, header)) => {
-                    tracing::info!(endpoint = %connection.endpoint(), "connected to etcd");
+                    tracing::info!(endpoint = %connection, "connected to etcd");
                     let connected = Instant::now();
                     let Err(error) = self.follow(&connection, header).await;
-                    upstream.avoid(&connection);
-                    metrics::DISCONNECTS.inc();
+                    origin.avoid(&*connection);
+                    mirror.metrics.disconnects.inc();
                     if connected.elapsed() > HEALTHY_AFTER {
-                        retry = FIRST_RETRY;
+                        failures = 0;
                     }
                     reported.clear();
-                    format!("{}: {error}", connection.endpoint())
+                    format!("{connection}: {error}")
                 }
                 Err(error) => error.to_string(),
             };
@@ -117,27 +126,27 @@ impl Follower {
                 tracing::warn!(error, "cannot follow etcd; retrying");
                 reported = error;
             }
-            sleep(retry.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-            retry = (retry * 2).min(LONGEST_RETRY);
+            sleep(RETRY.jittered(failures)).await;
+            failures = failures.saturating_add(1);
         }
     }
 
     /// Runs the state machine until the connection fails.
     async fn follow(
         &mut self,
-        connection: &Connection,
+        connection: &Arc<dyn Connection>,
         header: Header,
     ) -> Result<std::convert::Infallible, Error> {
         let mirror = self.writer.mirror.clone();
         let mut step = match (self.owed, mirror.state().phase()) {
-            // Even before a list: a restore must disown the old contents, which a compaction does not.
+            // Even before a list: a restore must invalidate the old contents, which a compaction does not.
             (_, Phase::Ready) => Step::Verify,
             (cause, _) => Step::List(cause.unwrap_or(Cause::Mismatch)),
         };
         loop {
             step = match step {
                 Step::List(cause) => self.rebuild(connection, cause).await?,
-                Step::Verify => match verify::run(connection, header, &mirror).await? {
+                Step::Verify => match verify::run(&**connection, header, &mirror).await? {
                     Verdict::Same => {
                         mirror.listing.send_replace(false);
                         mirror.reconnected.notify_one();
@@ -153,19 +162,24 @@ impl Follower {
                         Step::List(Cause::Restore)
                     }
                 },
-                Step::Watch => session::run(connection, &mut self.writer).await?,
+                Step::Watch => watch::run(&**connection, &mut self.writer).await?,
                 Step::Overflow => self.overflow(connection).await?,
             };
         }
     }
 
-    async fn rebuild(&mut self, connection: &Connection, cause: Cause) -> Result<Step, Error> {
+    async fn rebuild(
+        &mut self,
+        connection: &Arc<dyn Connection>,
+        cause: Cause,
+    ) -> Result<Step, Error> {
         self.owed = Some(cause);
         let mirror = self.writer.mirror.clone();
         let started = Instant::now();
         mirror.listing.send_replace(true);
         let header = connection.probe().await?;
-        let Some(snapshot) = list::run(connection, &mirror, header.revision).await? else {
+        let Some((snapshot, stored)) = list::run(connection, &mirror, header.revision).await?
+        else {
             return Ok(Step::Overflow);
         };
         let (keys, bytes, revision) = (snapshot.len(), snapshot.footprint(), header.revision.0);
@@ -174,12 +188,11 @@ impl Follower {
             tracing::warn!(%prefix, "etcd holds no key under the prefix; check --etcd-prefix and --etcd-endpoints");
         }
         mirror.freshness.confirm(started);
-        metrics::MIRROR_LISTS
-            .with_label_values(&[cause.as_str()])
-            .inc();
+        mirror.metrics.lists(cause.as_str()).inc();
         self.writer.replace(snapshot, header, Phase::Ready);
+        drop(stored);
         self.owed = None;
-        self.overflow_retry = FIRST_OVERFLOW_RETRY;
+        self.overflows = 0;
         let seconds = started.elapsed().as_secs_f64();
         tracing::info!(
             cause = cause.as_str(),
@@ -195,7 +208,7 @@ impl Follower {
         Ok(Step::Watch)
     }
 
-    async fn overflow(&mut self, connection: &Connection) -> Result<Step, Error> {
+    async fn overflow(&mut self, connection: &Arc<dyn Connection>) -> Result<Step, Error> {
         self.owed = Some(Cause::Overflow);
         self.writer.replace(
             Snapshot::default(),
@@ -207,8 +220,8 @@ impl Follower {
             "the prefix is larger than the mirror's ceiling, so EVERY READ NOW GOES TO ETCD; \
              raise --max-mirror-size, or use --exclude-resources"
         );
-        sleep(self.overflow_retry).await;
-        self.overflow_retry = (self.overflow_retry * 2).min(LONGEST_OVERFLOW_RETRY);
+        sleep(OVERFLOW_RETRY.after(self.overflows)).await;
+        self.overflows = self.overflows.saturating_add(1);
         Ok(Step::List(Cause::Overflow))
     }
 }

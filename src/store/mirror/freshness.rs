@@ -10,7 +10,11 @@ use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use super::{Mirror, Phase, State};
-use crate::store::origin::etcd::{Header, Revision};
+use crate::store::Revision;
+use crate::store::origin::{Connection, Error, Header, Origin};
+
+/// etcd ends a watch that requires a leader after three election timeouts without one.
+const LEADER_PATIENCE: Duration = Duration::from_secs(3);
 
 /// A probe's answer, for everyone who asked before it was sent.
 pub(super) type Round = watch::Sender<Option<Header>>;
@@ -29,6 +33,8 @@ pub(super) struct Freshness {
     /// The mirror has every write acknowledged before this moment.
     confirmed: Mutex<Instant>,
     last_header: Mutex<Header>,
+    /// Why the last attempt to connect failed, if it did.
+    outage: watch::Sender<Option<Error>>,
 }
 
 impl Default for Freshness {
@@ -42,6 +48,7 @@ impl Default for Freshness {
             progress_wanted: Notify::new(),
             confirmed: Mutex::new(Instant::now()),
             last_header: Mutex::default(),
+            outage: watch::Sender::default(),
         }
     }
 }
@@ -113,6 +120,48 @@ impl Mirror {
             if let Ok(Some(header)) = round.wait_for(Option::is_some).await.map(|answer| *answer) {
                 *self.freshness.last_header.lock() = header;
                 return header;
+            }
+        }
+    }
+
+    /// A connection for the caller alone. Its outcome is what [`outage`](Self::outage) tells.
+    pub(in crate::store) async fn connect(
+        &self,
+        origin: &dyn Origin,
+    ) -> Result<(Arc<dyn Connection>, Header), Error> {
+        let connected = origin.dedicated().await;
+        if let Ok((_, header)) = &connected {
+            *self.freshness.last_header.lock() = *header;
+        }
+        self.freshness
+            .outage
+            .send_replace(connected.as_ref().err().cloned());
+        connected
+    }
+
+    /// Resolves when the last attempt to connect has failed.
+    pub async fn disconnected(&self) {
+        _ = self
+            .freshness
+            .outage
+            .subscribe()
+            .wait_for(Option::is_some)
+            .await;
+    }
+
+    pub fn is_unreachable(&self) -> bool {
+        self.freshness.outage.borrow().is_some()
+    }
+
+    /// Resolves when no member with a leader can be reached, and that is more than an election.
+    pub async fn outage(&self) -> Error {
+        let mut outage = self.freshness.outage.subscribe();
+        loop {
+            let error = outage.borrow_and_update().clone();
+            match (error, LEADER_PATIENCE.checked_sub(self.lag())) {
+                (Some(error), None | Some(Duration::ZERO)) => return error,
+                (Some(_), Some(rest)) => tokio::time::sleep(rest).await,
+                (None, _) => _ = outage.changed().await,
             }
         }
     }

@@ -1,7 +1,10 @@
 //! Holds the mirror against a plain model: a map for every revision, and a list of all changes.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
 use proptest::prelude::*;
@@ -9,7 +12,8 @@ use proptest::test_runner::RngSeed;
 
 use super::writer::Writer;
 use super::*;
-use crate::store::origin::etcd::{Event, Header, Revision, Update};
+use crate::store::Revision;
+use crate::store::origin::{Event, Header, Update};
 
 /// Names that sort around the slash, and folders that are prefixes of one another.
 const PLACES: [&str; 9] = [
@@ -78,6 +82,15 @@ struct Watcher {
     told: i64,
 }
 
+#[derive(Default)]
+struct Woken(AtomicBool);
+
+impl Wake for Woken {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Relaxed);
+    }
+}
+
 struct World {
     mirror: Arc<Mirror>,
     writer: Writer,
@@ -99,7 +112,8 @@ impl World {
             history_age: Duration::MAX,
             history_bytes,
         };
-        let (mirror, follower) = Mirror::new(settings, ByValue);
+        let (mirror, follower) =
+            Mirror::new(settings, ByValue, Meters::default(), StoreMetrics::new(""));
         let mut writer = follower.into_writer();
         writer.replace(Snapshot::default(), Header::default(), Phase::Ready);
         Self {
@@ -153,6 +167,26 @@ impl World {
         });
     }
 
+    /// Writes while a new watcher of everything sleeps, which must be woken if anything changed.
+    fn write_and_wake(&mut self, revisions: Vec<BTreeMap<Key, Option<u8>>>, idle: i64) {
+        let (state, range) = (self.mirror.state(), self.mirror.settings.range.clone());
+        let filter = Arc::new(Filter { range, term: None });
+        let mut sleeper = self
+            .mirror
+            .subscribe(&filter, state.revision(), state.generation())
+            .unwrap();
+        let (mut next, woken) = (pin!(sleeper.next(None)), Arc::new(Woken::default()));
+        let waker = Waker::from(woken.clone());
+        assert!(
+            next.as_mut()
+                .poll(&mut Context::from_waker(&waker))
+                .is_pending()
+        );
+        let before = self.changes.len();
+        self.write(revisions, idle);
+        assert_eq!(woken.0.load(Relaxed), self.changes.len() > before);
+    }
+
     fn check(&self, snapshot: &Snapshot, range: &KeyRange, value: u8) {
         let model = &self.contents[snapshot.revision().0 as usize];
         let expected: Vec<_> = model
@@ -175,12 +209,10 @@ impl World {
                 .filter(|(_, stored)| stored.0 == value)
                 .collect::<Vec<_>>()
         );
+        let entries = snapshot.range(&self.mirror.settings.range);
         assert_eq!(
-            snapshot.footprint(),
-            snapshot
-                .range(&self.mirror.settings.range)
-                .map(|entry| entry.footprint())
-                .sum::<usize>()
+            snapshot.values,
+            entries.map(|entry| entry.footprint()).sum::<usize>()
         );
     }
 
@@ -200,8 +232,7 @@ impl World {
             Ok(batch) => {
                 let value = |entry: &Option<Arc<Entry>>| entry.as_ref().map(|entry| entry.value[0]);
                 let got: Vec<Told> = batch
-                    .changes
-                    .iter()
+                    .changes()
                     .map(|c| {
                         (
                             c.revision.0,
@@ -233,16 +264,16 @@ impl World {
     fn run(&mut self, op: Op) {
         let state = self.mirror.state();
         match op {
-            Op::Write(revisions, idle) => self.write(revisions, idle),
+            Op::Write(revisions, idle) => self.write_and_wake(revisions, idle),
             Op::Watch(range, value, back) => {
                 let told = (self.now() - back).max(0);
                 let subscription = self.mirror.subscribe(
-                    Filter {
+                    &Arc::new(Filter {
                         range: range.clone(),
                         term: value.map(term),
-                    },
+                    }),
                     Revision(told),
-                    0,
+                    state.generation(),
                 );
                 assert_eq!(subscription.is_some(), told >= state.oldest().0);
                 if let Some(subscription) = subscription {
@@ -277,22 +308,23 @@ impl World {
 }
 
 #[test]
-fn no_room_is_spare_while_a_reader_holds_replaced_contents() {
+fn an_unreadable_value_visits_only_the_watchers_of_its_folders() {
     let mut world = World::new(usize::MAX);
-    world.write(vec![[(Key::new("/r/a"), Some(1))].into()], 0);
-    let held = world.mirror.state().snapshot().clone();
-    assert!(held.footprint() > 0 && world.mirror.spare() == held.footprint());
-
-    let mut listed = Snapshot::default();
-    let same = KeyValue::clone(held.get(&Key::new("/r/a")).unwrap());
-    world.mirror.fill(&mut listed, vec![same]);
-    let footprint = listed.footprint();
-    world
-        .writer
-        .replace(listed, Header::default(), Phase::Ready);
-    assert_eq!(world.mirror.spare(), 0);
-    drop(held);
-    assert_eq!(world.mirror.spare(), footprint);
+    for folder in ["/r/", "/r/a/", "/r/b/", "/r/b/"] {
+        world.run(Op::Watch(KeyRange::prefix(Key::new(folder)), Some(1), 0));
+    }
+    world.write(vec![[(Key::new("/r/a/x"), Some(0))].into()], 0);
+    let state = world.mirror.state();
+    let commit = state.commits_after(Revision(0)).next().unwrap();
+    assert_eq!(
+        world
+            .mirror
+            .wakers
+            .lock()
+            .candidates(&commit.changes[0])
+            .count(),
+        2
+    );
 }
 
 proptest! {

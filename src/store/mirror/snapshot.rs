@@ -5,17 +5,32 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 
 use super::{Entry, Term};
-use crate::store::origin::etcd::{Key, KeyRange, Revision};
+use crate::store::{Key, KeyRange, Revision};
 
-#[derive(Clone, Default)]
+/// What a key takes in the tree of entries, or under one term in the index.
+const SLOT: usize = 48;
+
+/// The keys and values of one revision. No later write changes it.
+#[derive(Clone)]
 pub struct Snapshot {
     pub(super) revision: Revision,
     entries: OrdMap<Key, Arc<Entry>>,
-    /// Holds keys rather than entries, so that a rewrite with the same terms leaves it alone.
-    index: OrdSet<(Term, Key)>,
-    footprint: usize,
-    /// Shared by all snapshots that descend from one list of the prefix.
-    pub(super) family: Arc<()>,
+    /// Holds keys rather than entries, so that a rewrite with the same terms leaves it alone. Past
+    /// snapshots have none: each changed term would keep a path of old nodes alive.
+    index: Option<OrdSet<(Term, Key)>>,
+    /// The footprint of the entries.
+    pub(super) values: usize,
+}
+
+impl Default for Snapshot {
+    fn default() -> Self {
+        Self {
+            revision: Revision(0),
+            entries: OrdMap::new(),
+            index: Some(OrdSet::new()),
+            values: 0,
+        }
+    }
 }
 
 impl Snapshot {
@@ -33,7 +48,7 @@ impl Snapshot {
 
     /// An estimate of the memory that the contents take.
     pub fn footprint(&self) -> usize {
-        self.footprint
+        self.values + SLOT * (self.len() + self.index.as_ref().map_or(0, OrdSet::len))
     }
 
     pub fn get(&self, key: &Key) -> Option<&Arc<Entry>> {
@@ -53,8 +68,16 @@ impl Snapshot {
         range: &'a KeyRange,
         term: Term,
     ) -> impl Iterator<Item = &'a Arc<Entry>> {
-        self.keys_with(range, term)
-            .filter_map(|key| self.entries.get(key))
+        let indexed = self
+            .keys_with(range, term)
+            .filter_map(|key| self.entries.get(key));
+        let scanned = self.index.is_none().then(|| self.range(range));
+        indexed.chain(
+            scanned
+                .into_iter()
+                .flatten()
+                .filter(move |entry| entry.has(term)),
+        )
     }
 
     /// The term that the fewest entries of `range` have. It costs no more than reading those.
@@ -75,9 +98,18 @@ impl Snapshot {
 
     fn keys_with<'a>(&'a self, range: &'a KeyRange, term: Term) -> impl Iterator<Item = &'a Key> {
         self.index
-            .range((term, range.start.clone())..)
+            .iter()
+            .flat_map(move |index| index.range((term, range.start.clone())..))
             .take_while(move |(found, key)| *found == term && range.contains(key))
             .map(|(_, key)| key)
+    }
+
+    pub(super) fn without_index(&self) -> Self {
+        Self {
+            entries: self.entries.clone(),
+            index: None,
+            ..*self
+        }
     }
 
     /// Puts or, with `None`, removes an entry. Returns the one that was there.
@@ -86,18 +118,15 @@ impl Snapshot {
             Some(entry) => self.entries.insert(key.clone(), entry.clone()),
             None => self.entries.remove(key),
         };
-        let lacks =
-            |entry: &Option<Arc<Entry>>, term| entry.as_ref().is_none_or(|entry| !entry.has(term));
-        if let Some(old) = &previous {
-            self.footprint -= old.footprint();
-            for &term in old.terms().iter().filter(|&&term| lacks(&entry, term)) {
-                self.index.remove(&(term, key.clone()));
+        let (old, new) = (previous.as_deref(), entry.as_deref());
+        self.values += new.map_or(0, Entry::footprint);
+        self.values -= old.map_or(0, Entry::footprint);
+        if let Some(index) = &mut self.index {
+            for term in Entry::terms_beyond(old, new) {
+                index.remove(&(term, key.clone()));
             }
-        }
-        if let Some(new) = &entry {
-            self.footprint += new.footprint();
-            for &term in new.terms().iter().filter(|&&term| lacks(&previous, term)) {
-                self.index.insert((term, key.clone()));
+            for term in Entry::terms_beyond(new, old) {
+                index.insert((term, key.clone()));
             }
         }
         previous

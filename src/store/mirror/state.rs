@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::history::History;
-use super::{Commit, Snapshot};
-use crate::store::origin::etcd::Revision;
+use super::{Commit, Generation, Snapshot};
+use crate::store::Revision;
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
@@ -21,29 +21,27 @@ pub enum Phase {
 
 /// What stays the same from one list of the prefix to the next.
 #[derive(Default)]
-pub(super) struct Generation {
+pub(super) struct Build {
     pub phase: Phase,
     pub quarantined: AtomicBool,
     pub cluster_id: u64,
-    /// Counts the rebuilds that disowned what had been served before them.
-    pub lineage: u64,
-    /// The revision of the last such rebuild.
-    pub trusted_from: Revision,
+    pub generation: Arc<Generation>,
 }
 
+/// The mirror's contents and history at one revision. No later write changes it.
 #[derive(Clone, Default)]
 pub struct State {
-    pub(super) generation: Arc<Generation>,
+    pub(super) build: Arc<Build>,
     pub(super) snapshot: Snapshot,
     pub(super) history: History,
 }
 
 impl State {
-    pub fn phase(&self) -> Phase {
-        if self.generation.quarantined.load(Ordering::SeqCst) {
+    pub(in crate::store) fn phase(&self) -> Phase {
+        if self.build.quarantined.load(Ordering::SeqCst) {
             Phase::Quarantined
         } else {
-            self.generation.phase
+            self.build.phase
         }
     }
 
@@ -77,17 +75,16 @@ impl State {
         self.history.footprint()
     }
 
-    /// What a client read before this revision may have been wrong.
-    pub fn trusted_from(&self) -> Revision {
-        self.generation.trusted_from
+    /// What a revision that is larger than the whole history takes on top of it.
+    pub fn oversized_footprint(&self) -> usize {
+        self.history.oversized_footprint()
     }
 
-    /// Changes whenever a rebuild disowns what was served before it.
-    pub fn lineage(&self) -> u64 {
-        self.generation.lineage
+    pub fn generation(&self) -> &Arc<Generation> {
+        &self.build.generation
     }
 
     pub(super) fn quarantine(&self) {
-        self.generation.quarantined.store(true, Ordering::SeqCst);
+        self.build.quarantined.store(true, Ordering::SeqCst);
     }
 }

@@ -2,41 +2,10 @@
 
 use std::sync::Arc;
 
-use super::state::Generation;
+use super::state::Build;
 use super::wakers::Waiter;
-use super::{Change, Mirror, Phase, Term};
-use crate::store::origin::etcd::{KeyRange, Revision};
-
-/// A batch ends with the revision in which it has looked at this many changes...
-const BATCH_CHANGES: usize = 1024;
-/// ...or gathered this many bytes, which bounds what a stalled watcher keeps alive.
-const BATCH_BYTES: usize = 1 << 20;
-
-/// The changes that a watcher wants to see.
-#[derive(Debug, Clone)]
-pub struct Filter {
-    pub range: KeyRange,
-    /// If set, only changes with this term on either side, and those of unreadable values.
-    pub term: Option<Term>,
-}
-
-impl Filter {
-    pub fn matches(&self, change: &Change) -> bool {
-        let has = |term| {
-            change
-                .sides()
-                .any(|entry| entry.has(term) || entry.has(Term::UNREADABLE))
-        };
-        self.range.contains(&change.key) && self.term.is_none_or(has)
-    }
-}
-
-/// Every matching change after the previous batch, up to and including `revision`.
-#[derive(Debug)]
-pub struct Batch {
-    pub changes: Vec<Change>,
-    pub revision: Revision,
-}
+use super::{Batch, Filter, Generation, Mirror, Phase};
+use crate::store::Revision;
 
 /// Why a subscription cannot go on from its cursor.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,29 +16,32 @@ pub enum Interruption {
     Rebuilt,
 }
 
+/// Returns each matching change once and in order. The writer keeps no queue for it.
 pub struct Subscription {
     mirror: Arc<Mirror>,
     waiter: Arc<Waiter>,
-    generation: Arc<Generation>,
+    build: Arc<Build>,
     /// Every match up to here has been returned.
     cursor: Revision,
 }
 
 impl Mirror {
     /// Follows the changes after `cursor`. `None` if the mirror cannot: it is not ready, its
-    /// history does not reach back, or it is no longer of `lineage`.
+    /// history does not reach back, or it is no longer of `generation`.
     pub fn subscribe(
         self: &Arc<Self>,
-        filter: Filter,
+        filter: &Arc<Filter>,
         cursor: Revision,
-        lineage: u64,
+        generation: &Arc<Generation>,
     ) -> Option<Subscription> {
-        let waiter = Waiter::new(filter, cursor);
         let mut wakers = self.wakers.lock();
         let state = self.state();
-        if state.phase() != Phase::Ready || state.lineage() != lineage || cursor < state.oldest() {
+        let is_current =
+            state.phase() == Phase::Ready && Arc::ptr_eq(state.generation(), generation);
+        if !is_current || cursor < state.oldest() {
             return None;
         }
+        let waiter = Waiter::new(filter.clone(), cursor);
         wakers.add(&waiter);
         if cursor < state.revision() {
             waiter.mark(cursor.next(), state.revision());
@@ -77,7 +49,7 @@ impl Mirror {
         Some(Subscription {
             mirror: self.clone(),
             waiter,
-            generation: state.generation.clone(),
+            build: state.build.clone(),
             cursor,
         })
     }
@@ -88,17 +60,20 @@ impl Subscription {
         self.cursor
     }
 
-    /// Waits for matching changes. Safe to cancel.
-    pub async fn next(&mut self) -> Result<Batch, Interruption> {
+    /// Waits for matching changes, or until it has reached `end`. Safe to cancel.
+    pub async fn next(&mut self, end: Option<Revision>) -> Result<Batch, Interruption> {
         loop {
             let (batch, more) = self.read()?;
-            if !batch.changes.is_empty() {
+            if !batch.is_empty() || end.is_some_and(|end| batch.revision >= end) {
                 return Ok(batch);
             }
-            if more {
-                tokio::task::yield_now().await;
-            } else {
-                self.waiter.woken().await;
+            match end {
+                _ if more => tokio::task::yield_now().await,
+                Some(end) if self.mirror.state.load().phase() == Phase::Ready => tokio::select! {
+                    () = self.waiter.woken() => {}
+                    _ = Box::pin(self.mirror.reach(end)) => {}
+                },
+                _ => self.waiter.woken().await,
             }
         }
     }
@@ -113,43 +88,25 @@ impl Subscription {
         // The state must be loaded before the mark is taken: every mark up to its revision is
         // then already there.
         let state = self.mirror.state.load();
-        if !Arc::ptr_eq(&state.generation, &self.generation) {
+        if !Arc::ptr_eq(&state.build, &self.build) {
             return Err(Interruption::Rebuilt);
         }
-        let mut changes = Vec::new();
-        let mut reached = state.revision();
+        let (filter, now) = (&self.waiter.filter, state.revision());
+        let mut batch = Batch::empty(filter, now);
         if let Some(first) = self.waiter.take() {
-            self.cursor = self.cursor.max(first.previous().min(reached));
+            self.cursor = self.cursor.max(first.previous().min(now));
             if self.cursor < state.oldest() {
                 self.waiter.put_back(first);
                 return Err(Interruption::Evicted);
             }
-            let (mut seen, mut bytes) = (0, 0);
-            for commit in state.commits_after(self.cursor) {
-                for change in commit
-                    .changes
-                    .iter()
-                    .filter(|change| self.waiter.wants(change))
-                {
-                    bytes += change.sides().map(|entry| entry.size()).sum::<usize>();
-                    changes.push(change.clone());
-                }
-                seen += commit.changes.len();
-                if seen >= BATCH_CHANGES || bytes >= BATCH_BYTES {
-                    reached = commit.revision;
-                    break;
-                }
-            }
-            self.waiter.put_back(first.max(reached.next()));
+            let commits = state.commits_after(self.cursor);
+            batch = Batch::gather(filter, commits.map(|commit| &commit.changes), now);
+            self.waiter.put_back(first.max(batch.revision.next()));
         }
-        self.cursor = self.cursor.max(reached);
-        Ok((
-            Batch {
-                changes,
-                revision: self.cursor,
-            },
-            reached < state.revision(),
-        ))
+        let more = batch.revision < now;
+        self.cursor = self.cursor.max(batch.revision);
+        batch.revision = self.cursor;
+        Ok((batch, more))
     }
 }
 

@@ -7,14 +7,14 @@ use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use fnv::FnvHashMap;
 use tokio::sync::Notify;
 
-use super::{Change, Filter, Term};
-use crate::store::origin::etcd::{Key, Revision};
+use super::{Change, Entry, Filter, Term};
+use crate::store::{Key, Revision};
 
 const NOTHING: i64 = i64::MAX;
 
 /// All that the writer keeps for a subscription: two revisions, and no queue.
 pub(super) struct Waiter {
-    filter: Filter,
+    pub filter: Arc<Filter>,
     /// Where it started, which may be ahead of the mirror.
     start: Revision,
     /// The first revision that may hold an unread match, or `NOTHING`.
@@ -25,7 +25,7 @@ pub(super) struct Waiter {
 }
 
 impl Waiter {
-    pub fn new(filter: Filter, start: Revision) -> Arc<Self> {
+    pub fn new(filter: Arc<Filter>, start: Revision) -> Arc<Self> {
         Arc::new(Self {
             filter,
             start,
@@ -35,7 +35,7 @@ impl Waiter {
         })
     }
 
-    pub fn wants(&self, change: &Change) -> bool {
+    fn wants(&self, change: &Change) -> bool {
         change.revision > self.start && self.filter.matches(change)
     }
 
@@ -68,27 +68,67 @@ impl Waiter {
     }
 }
 
-/// Each waiter stands under one topic: its key, its term, or the deepest folder around its range.
+/// Waiters by topic: a key, a folder or a term.
 #[derive(Default)]
-pub(super) struct Wakers {
-    topics: FnvHashMap<Term, FnvHashMap<usize, Arc<Waiter>>>,
-}
+struct Topics(FnvHashMap<Term, FnvHashMap<usize, Arc<Waiter>>>);
 
-impl Wakers {
-    pub fn add(&mut self, waiter: &Arc<Waiter>) {
-        self.topics
-            .entry(topic(&waiter.filter))
+impl Topics {
+    fn add(&mut self, topic: Term, waiter: &Arc<Waiter>) {
+        self.0
+            .entry(topic)
             .or_default()
             .insert(identity(waiter), waiter.clone());
     }
 
-    pub fn remove(&mut self, waiter: &Arc<Waiter>) {
-        if let Occupied(mut waiters) = self.topics.entry(topic(&waiter.filter)) {
+    fn remove(&mut self, topic: Term, waiter: &Arc<Waiter>) {
+        if let Occupied(mut waiters) = self.0.entry(topic) {
             waiters.get_mut().remove(&identity(waiter));
             if waiters.get().is_empty() {
                 waiters.remove();
             }
         }
+    }
+
+    fn under(&self, topics: impl Iterator<Item = Term>) -> impl Iterator<Item = &Arc<Waiter>> {
+        topics
+            .filter_map(|topic| self.0.get(&topic))
+            .flat_map(|waiters| waiters.values())
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Wakers {
+    /// Each waiter, under its key, its term, or the deepest folder around its range.
+    topics: Topics,
+    /// Those that stand under a term there, by their folder: an unreadable value may have any term.
+    by_folder: Topics,
+}
+
+impl Wakers {
+    pub fn add(&mut self, waiter: &Arc<Waiter>) {
+        let (location, term) = topic(&waiter.filter);
+        self.topics.add(term.unwrap_or(location), waiter);
+        if term.is_some() {
+            self.by_folder.add(location, waiter);
+        }
+    }
+
+    pub fn remove(&mut self, waiter: &Arc<Waiter>) {
+        let (location, term) = topic(&waiter.filter);
+        self.topics.remove(term.unwrap_or(location), waiter);
+        self.by_folder.remove(location, waiter);
+    }
+
+    /// The waiters that `change` may concern, some of them twice.
+    pub fn candidates<'a>(&'a self, change: &'a Change) -> impl Iterator<Item = &'a Arc<Waiter>> {
+        let locations = || folders(&change.key).chain([&*change.key]).map(Term::of);
+        let (old, new) = (change.previous.as_deref(), change.current.as_deref());
+        let terms = Entry::terms_beyond(new, None).chain(Entry::terms_beyond(old, new));
+        let is_unreadable = change.sides().any(|entry| entry.has(Term::UNREADABLE));
+        let blind = self
+            .by_folder
+            .under(is_unreadable.then(locations).into_iter().flatten());
+        self.topics.under(locations().chain(terms)).chain(blind)
     }
 
     /// Marks the waiters that `changes`, oldest first, concern. Returns each of them once.
@@ -105,14 +145,7 @@ impl Wakers {
                     waiter.mark(change.revision, change.revision);
                 }
             };
-            if change.sides().any(|entry| entry.has(Term::UNREADABLE)) {
-                self.all().for_each(visit);
-            } else {
-                topics(change)
-                    .filter_map(|topic| self.topics.get(&topic))
-                    .flat_map(|w| w.values())
-                    .for_each(visit);
-            }
+            self.candidates(change).for_each(visit);
         }
         marked
     }
@@ -131,7 +164,7 @@ impl Wakers {
     }
 
     fn all(&self) -> impl Iterator<Item = &Arc<Waiter>> {
-        self.topics.values().flat_map(|waiters| waiters.values())
+        self.topics.0.values().flat_map(|waiters| waiters.values())
     }
 }
 
@@ -146,25 +179,17 @@ fn folders(key: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
         .map(|end| &key[..end])
 }
 
-fn topic(filter: &Filter) -> Term {
+/// A filter's key or folder, and the term that narrows a folder.
+fn topic(filter: &Filter) -> (Term, Option<Term>) {
     let range = &filter.range;
     if range.is_single() {
-        return Term::of(&*range.start);
+        return (Term::of(&*range.start), None);
     }
-    filter.term.unwrap_or_else(|| {
-        // The keys of "a/" end just before "a0".
-        let encloses = |folder: &&[u8]| match (folder.split_last(), &range.end) {
-            (Some((_, name)), Some(end)) => **end <= *[name, b"0"].concat(),
-            _ => folder.is_empty(),
-        };
-        Term::of(folders(&range.start).rfind(encloses).unwrap_or_default())
-    })
-}
-
-fn topics(change: &Change) -> impl Iterator<Item = Term> {
-    let places = folders(&change.key).chain([&*change.key]).map(Term::of);
-    let gained = change.current.iter().flat_map(|entry| entry.terms());
-    let lost = change.previous.iter().flat_map(|entry| entry.terms());
-    let lost = lost.filter(|&&term| change.current.as_ref().is_none_or(|entry| !entry.has(term)));
-    places.chain(gained.chain(lost).copied())
+    // The keys of "a/" end just before "a0".
+    let encloses = |folder: &&[u8]| match (folder.split_last(), &range.end) {
+        (Some((_, name)), Some(end)) => **end <= *[name, b"0"].concat(),
+        _ => folder.is_empty(),
+    };
+    let folder = folders(&range.start).rfind(encloses).unwrap_or_default();
+    (Term::of(folder), filter.term)
 }

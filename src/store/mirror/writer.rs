@@ -3,44 +3,53 @@
 use std::sync::Arc;
 
 use super::history::History;
-use super::state::Generation;
-use super::{Change, Commit, Entry, Mirror, Phase, Snapshot, State};
-use crate::store::origin::etcd::{Header, KeyValue, Update};
+use super::state::Build;
+use super::{Change, Commit, Mirror, Phase, Snapshot, State};
+use crate::memory::Charge;
+use crate::store::KeyValue;
+use crate::store::origin::{Header, Update};
 
 /// The only way to change a mirror. There is one, and it cannot be cloned.
 pub struct Writer {
     pub mirror: Arc<Mirror>,
+    /// The values of the published state.
+    stored: Charge,
 }
 
 impl Mirror {
     /// Adds a page to the side buffer of a rebuild.
     pub(super) fn fill(&self, snapshot: &mut Snapshot, page: Vec<KeyValue>) {
         for kv in page {
-            let entry = Entry::held(kv, &*self.indexer);
+            let entry = self.entry(kv, true);
             snapshot.set(&entry.key.clone(), Some(entry));
         }
     }
 }
 
 impl Writer {
+    pub(super) fn new(mirror: Arc<Mirror>) -> Self {
+        let stored = mirror.meters.stored.charge(0);
+        Self { mirror, stored }
+    }
+
     /// Swaps in new contents, listed at `header`'s revision.
     pub fn replace(&mut self, mut snapshot: Snapshot, header: Header, phase: Phase) {
         let old = self.mirror.state();
-        let disowned = old.phase() == Phase::Quarantined;
-        let generation = Arc::new(Generation {
+        let generation = match old.phase() {
+            Phase::Quarantined => Arc::new(old.generation().next(old.revision(), header.revision)),
+            _ => old.generation().clone(),
+        };
+        let build = Arc::new(Build {
             phase,
             quarantined: false.into(),
             cluster_id: header.cluster_id,
-            lineage: old.lineage() + u64::from(disowned),
-            trusted_from: if disowned {
-                header.revision
-            } else {
-                old.trusted_from()
-            },
+            generation,
         });
         snapshot.revision = header.revision;
+        let values = snapshot.values;
+        self.stored.set(self.stored.bytes() + values);
         let state = State {
-            generation,
+            build,
             snapshot,
             history: History::starting_at(header.revision),
         };
@@ -49,13 +58,9 @@ impl Writer {
         wakers.wake_all();
         drop(wakers);
         self.mirror.published.send_replace(());
-        let mut replaced = self.mirror.replaced.lock();
-        replaced.retain(|family| family.strong_count() > 0);
-        if !old.snapshot.is_empty() {
-            replaced.push(Arc::downgrade(&old.snapshot.family));
-        }
-        drop((replaced, old));
         self.mirror.listing.send_replace(false);
+        drop(old);
+        self.stored.set(values);
     }
 
     /// Applies whole revisions, and publishes them at once.
@@ -71,7 +76,7 @@ impl Writer {
         while let Some(revision) = events.peek().map(|event| event.revision) {
             let mut changes = Vec::with_capacity(1);
             while let Some(event) = events.next_if(|event| event.revision == revision) {
-                let current = event.value.map(|kv| Entry::held(kv, &*mirror.indexer));
+                let current = event.value.map(|kv| mirror.entry(kv, true));
                 let previous = state.snapshot.set(&event.key, current.clone());
                 changes.push(Change {
                     key: event.key,
@@ -81,7 +86,11 @@ impl Writer {
                 });
             }
             state.snapshot.revision = revision;
-            commits.push(state.history.push(changes, &state.snapshot));
+            commits.push(state.history.push(
+                changes,
+                &state.snapshot,
+                mirror.settings.history_bytes,
+            ));
         }
         state.snapshot.revision = update.revision;
         state
@@ -93,6 +102,15 @@ impl Writer {
     /// Lets history age while nothing is written.
     pub fn trim(&mut self) {
         let mut state = State::clone(&self.mirror.state());
+        let wakers = &self.mirror.wakers;
+        let has_unread = |revision| {
+            wakers
+                .lock()
+                .unread()
+                .iter()
+                .any(|(_, first)| *first <= revision)
+        };
+        state.history.release_oversized(has_unread);
         if state.history.trim(
             self.mirror.settings.history_age,
             self.mirror.settings.history_bytes,
@@ -104,7 +122,8 @@ impl Writer {
     /// Marks first and wakes last: whoever sees the state also sees its marks.
     fn publish(&mut self, state: State, commits: &[Arc<Commit>]) {
         let wakers = self.mirror.wakers.lock();
-        let marked = wakers.mark(commits.iter().flat_map(|commit| &commit.changes));
+        let marked = wakers.mark(commits.iter().flat_map(|commit| commit.changes.iter()));
+        let values = state.snapshot.values + state.history.old_values;
         let replaced = self.mirror.state.swap(Arc::new(state));
         drop(wakers);
         self.mirror.published.send_replace(());
@@ -112,5 +131,6 @@ impl Writer {
             waiter.wake();
         }
         drop(replaced);
+        self.stored.set(values);
     }
 }

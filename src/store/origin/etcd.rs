@@ -1,13 +1,11 @@
-//! Talks to etcd: connections, failover, paged ranges, watches and the revision probe.
+//! Talks to etcd: connections, failover, ranges, watches and the revision probe.
 //!
 //! Each member gets connections of its own. etcd-client's balancer is not used, because it keeps
 //! sending calls to a dead member.
 
 mod connection;
 mod endpoint;
-mod error;
 mod link;
-mod pager;
 mod version;
 mod watch;
 
@@ -18,14 +16,14 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 
-pub use self::connection::{Connection, Credentials, Header};
+use self::connection::Connection;
+pub use self::connection::Credentials;
 pub use self::endpoint::Endpoint;
-pub use self::error::Error;
 pub use self::link::Link;
-pub use self::pager::Pager;
 use self::version::Version;
-pub use self::watch::{Event, Update, Watch};
-pub use crate::store::kv::{Key, KeyRange, KeyValue, Revision};
+use super::{Connection as _, Error, Header, Origin, error};
+use crate::store::Key;
+pub use crate::store::KeyValue;
 
 /// How long the search for a working member may take, over all members.
 const FAILOVER_BUDGET: Duration = Duration::from_secs(6);
@@ -34,7 +32,7 @@ const FAILOVER_BUDGET: Duration = Duration::from_secs(6);
 const VERSION_PERIOD: Duration = Duration::from_secs(60);
 
 /// An etcd cluster.
-pub struct Upstream {
+pub struct Etcd {
     members: Vec<Member>,
     credentials: Credentials,
     /// A key that the sidecar may read. Only the header of the answer matters.
@@ -52,7 +50,7 @@ struct Member {
     version: Mutex<Option<Version>>,
 }
 
-impl Upstream {
+impl Etcd {
     /// Connects to nothing yet.
     pub fn new(endpoints: Vec<Endpoint>, credentials: Credentials, probe_key: Key) -> Arc<Self> {
         let member = |endpoint| Member {
@@ -71,64 +69,6 @@ impl Upstream {
     /// Whether etcd may know the sidecar by a certificate or a login.
     pub fn has_credentials(&self) -> bool {
         self.credentials.tls.is_some() || self.credentials.login.is_some()
-    }
-
-    /// Whether some member has answered, and every one that has sends true progress messages.
-    pub fn progress_is_reliable(&self) -> bool {
-        let mut known = self
-            .members
-            .iter()
-            .filter_map(|member| *member.version.lock())
-            .peekable();
-        known.peek().is_some() && known.all(Version::has_reliable_progress)
-    }
-
-    /// A new connection, for the caller alone, to a member that has a leader.
-    pub async fn dedicated(&self) -> Result<(Connection, Header), Error> {
-        self.find(|member| async move {
-            let connection = self.open(member).await?;
-            let header = connection.probe().await?;
-            Ok((connection, header))
-        })
-        .await
-    }
-
-    /// The shared connection to a member that has a leader, and etcd's revision now.
-    pub async fn shared(&self) -> Result<(Connection, Header), Error> {
-        self.find(|member| async move {
-            // A connection that was kept may have died unused, so a failure earns one new one.
-            let mut failed: Option<Connection> = None;
-            loop {
-                let mut slot = member.shared.lock().await;
-                let usable = slot
-                    .take()
-                    .filter(|kept| !failed.as_ref().is_some_and(|failed| failed.is(kept)));
-                let connection = match usable {
-                    Some(kept) => kept,
-                    None => self.open(member).await?,
-                };
-                *slot = Some(connection.clone());
-                drop(slot);
-                match connection.probe().await {
-                    Ok(header) => return Ok((connection, header)),
-                    Err(error) if failed.is_some() => return Err(error),
-                    Err(_) => failed = Some(connection),
-                }
-            }
-        })
-        .await
-    }
-
-    /// Makes the member behind `connection` the last to be tried.
-    pub fn avoid(&self, connection: &Connection) {
-        if let Some(index) = self
-            .members
-            .iter()
-            .position(|m| m.endpoint == *connection.endpoint())
-        {
-            self.preferred
-                .store((index + 1) % self.members.len(), Ordering::Relaxed);
-        }
     }
 
     /// Keeps every member's version current, including those that carry no traffic.
@@ -164,7 +104,7 @@ impl Upstream {
         let count = self.members.len();
         let share = FAILOVER_BUDGET / count.clamp(1, 6) as u32;
         let first = self.preferred.load(Ordering::Relaxed);
-        let mut failures = Vec::new();
+        let (mut failures, mut leaderless) = (Vec::new(), false);
         for index in (first..first + count).map(|i| i % count) {
             let member = &self.members[index];
             match error::within(share, attempt(member)).await {
@@ -175,9 +115,73 @@ impl Upstream {
                     }
                     return Ok(found);
                 }
-                Err(error) => failures.push(format!("{}: {error}", member.endpoint)),
+                Err(error) => {
+                    leaderless |= matches!(error, Error::NoLeader);
+                    failures.push(format!("{}: {error}", member.endpoint));
+                }
             }
         }
-        Err(Error::NoMember(failures.join("; ")))
+        Err(Error::NoMember {
+            failures: failures.join("; "),
+            leaderless,
+        })
+    }
+}
+
+#[tonic::async_trait]
+impl Origin for Etcd {
+    /// Whether some member has answered, and every one that has sends true progress messages.
+    fn progress_is_reliable(&self) -> bool {
+        let mut known = self
+            .members
+            .iter()
+            .filter_map(|member| *member.version.lock())
+            .peekable();
+        known.peek().is_some() && known.all(Version::has_reliable_progress)
+    }
+
+    async fn dedicated(&self) -> Result<(Arc<dyn super::Connection>, Header), Error> {
+        self.find(|member| async move {
+            let connection = self.open(member).await?;
+            let header = connection.probe().await?;
+            Ok((Arc::new(connection) as _, header))
+        })
+        .await
+    }
+
+    async fn shared(&self) -> Result<(Arc<dyn super::Connection>, Header), Error> {
+        self.find(|member| async move {
+            // A connection that was kept may have died unused, so a failure earns one new one.
+            let mut failed: Option<Connection> = None;
+            loop {
+                let mut slot = member.shared.lock().await;
+                let usable = slot
+                    .take()
+                    .filter(|kept| !failed.as_ref().is_some_and(|failed| failed.is(kept)));
+                let connection = match usable {
+                    Some(kept) => kept,
+                    None => self.open(member).await?,
+                };
+                *slot = Some(connection.clone());
+                drop(slot);
+                match connection.probe().await {
+                    Ok(header) => return Ok((Arc::new(connection) as _, header)),
+                    Err(error) if failed.is_some() => return Err(error),
+                    Err(_) => failed = Some(connection),
+                }
+            }
+        })
+        .await
+    }
+
+    fn avoid(&self, connection: &dyn super::Connection) {
+        if let Some(index) = self
+            .members
+            .iter()
+            .position(|m| m.endpoint.to_string() == connection.to_string())
+        {
+            self.preferred
+                .store((index + 1) % self.members.len(), Ordering::Relaxed);
+        }
     }
 }

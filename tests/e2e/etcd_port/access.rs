@@ -13,7 +13,7 @@ fn insecure(sidecar: SidecarBuilder) -> SidecarBuilder {
 }
 
 /// The sidecar's user, by its certificate or its password, may do anything; `reader` may read one key.
-async fn add_users(etcd: &Etcd) {
+pub async fn add_users(etcd: &Etcd) {
     let mut client = etcd.client();
     client.role_add("root").await.unwrap();
     client.role_add("one").await.unwrap();

@@ -1,5 +1,7 @@
 //! The port while the mirror, etcd or the sidecar itself is in trouble.
 
+use std::time::Duration;
+
 use etcd_client::{Client, ConnectOptions, GetOptions};
 use futures_util::FutureExt;
 use support::{Etcd, Relay, eventually, within};
@@ -88,7 +90,18 @@ async fn large_forwarded_ranges_queue_and_small_ones_pass_them() {
     let count = Some(GetOptions::new().with_prefix().with_count_only());
     assert_eq!(client.get("outside/", count).await.unwrap().count(), 12);
     assert!((&mut queued).now_or_never().is_none());
+    // This etcd lacks the call, so only the queue can keep its refusal back.
+    let streamed = http
+        .request("POST", "/etcdserverpb.KV/RangeStream")
+        .body(request);
+    let mut streamed = Box::pin(streamed.send());
+    assert!(
+        tokio::time::timeout(Duration::from_millis(300), &mut streamed)
+            .await
+            .is_err()
+    );
     drop(unread);
+    tokio::spawn(streamed);
     assert_eq!(within("its turn", queued).await.unwrap().count(), 1);
 }
 
@@ -125,6 +138,9 @@ async fn without_a_leader_only_the_watches_that_require_one_end() {
     let mut patient = watch(&client, "/app/", from(0)).await;
 
     cluster.isolate(0).await;
+    let serializable = Some(GetOptions::new().with_serializable());
+    client.get("/app/a", serializable).await.unwrap();
+    assert_eq!(reads(&sidecar, "reason", "wait-timed-out").await, 0.0);
     let ended = within("the watch ends", strict.message()).await;
     let expected = (Code::Unavailable, "etcdserver: no leader".to_owned());
     assert_eq!(status(ended.unwrap_err()), expected);

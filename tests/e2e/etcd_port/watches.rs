@@ -190,3 +190,39 @@ async fn a_stalled_client_loses_its_place_and_delays_nobody() {
     .await;
     watch(&client, "/app/a", from(0)).await;
 }
+
+#[tokio::test]
+async fn thousands_of_watches_can_be_created_without_waiting() {
+    let (_etcd, _sidecar, client) = start().await;
+    let (mut requests, mut replies) = watch(&client, "/app/", from(0)).await.split();
+    let create = async {
+        for _ in 0..3000 {
+            requests.watch("/app/a", None).await.unwrap();
+        }
+    };
+    let read = async {
+        for id in 1..=3000 {
+            let reply = replies.message().await.unwrap().unwrap();
+            assert!(reply.created() && reply.watch_id() == id, "{reply:?}");
+        }
+    };
+    support::within("every reply", async { tokio::join!(create, read) }).await;
+}
+
+#[tokio::test]
+async fn a_client_that_reads_nothing_keeps_no_other_from_catching_up() {
+    let etcd = Etcd::start().await;
+    let mut written = Vec::new();
+    for _ in 0..20 {
+        written.push(etcd.put("/app/a", vec![1; 1 << 20]).await);
+    }
+    // From the compacted revision, only etcd can serve a watch. From the next, the store does.
+    etcd.compact(written[0]).await;
+    let sidecar = on(etcd.url()).flag("--max-catch-ups=1").start().await;
+    for first in [0, 1] {
+        let _unread = watch(&connect(&sidecar).await, "/app/", from(written[first])).await;
+        let mut stream = watch(&connect(&sidecar).await, "/app/", from(written[first])).await;
+        assert_eq!(events(&mut stream, 20 - first).await, written[first..]);
+    }
+    assert_eq!(crate::common::limited(&sidecar, "stall").await, 0.0);
+}

@@ -7,7 +7,8 @@ use futures_util::future::join_all;
 use support::{Etcd, Relay, Sidecar, eventually};
 
 use crate::common::{
-    CONFIGMAPS, brief, config, lists, relayed, rest, revision_of, store_all, take, watch_from,
+    CONFIGMAPS, brief, config, limited, lists, relayed, rest, revision_of, store_all, take,
+    watch_from,
 };
 
 #[tokio::test]
@@ -159,6 +160,7 @@ async fn with_the_watch_stalled_consistent_lists_go_to_etcd_up_to_the_cap() {
     let replies = join_all((0..100).map(|_| http.get(CONFIGMAPS))).await;
     let (served, refused): (Vec<_>, Vec<_>) = replies.iter().partition(|reply| reply.status == 200);
     assert_eq!(served.len(), 4);
+    assert_eq!(limited(&sidecar, "forwarded-lists").await, 96.0);
     for reply in served {
         assert_eq!(
             (reply.header("cache-status"), reply.revision()),

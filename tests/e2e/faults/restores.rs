@@ -2,7 +2,7 @@
 
 use support::{Etcd, eventually};
 
-use crate::common::{CONFIGMAPS, config, lists, relayed, rest, watch_from};
+use crate::common::{CONFIGMAPS, config, lists, relayed, rest, take, watch_from};
 
 /// `lose` writes what the backup lacks. The checker is off: the reconnect alone must notice.
 async fn a_restore_is_noticed(lose: impl AsyncFn(&Etcd), written_past: bool, evidence: &str) {
@@ -39,6 +39,15 @@ async fn a_restore_is_noticed(lose: impl AsyncFn(&Etcd), written_past: bool, evi
         rest(&mut sidecar.http().watch(&watch_from(CONFIGMAPS, seen)).await).await,
         [expected]
     );
+
+    // Nor once etcd has used that number again. A client that has listed since may go on.
+    let fresh = sidecar.http().get(CONFIGMAPS).await.revision();
+    let written = etcd.store(&config("new")).await;
+    while etcd.put("outside", "").await <= seen {}
+    let mut old = sidecar.http().watch(&watch_from(CONFIGMAPS, seen)).await;
+    assert_eq!(rest(&mut old).await, ["ERROR 410"]);
+    let mut new = sidecar.http().watch(&watch_from(CONFIGMAPS, fresh)).await;
+    assert_eq!(take(&mut new, 1).await, [format!("ADDED new {written}")]);
 }
 
 async fn come_and_go(etcd: &Etcd) {

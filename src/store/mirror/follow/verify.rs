@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use crate::store::Key;
 use crate::store::mirror::{Mirror, State};
-use crate::store::origin::etcd::{Connection, Error, Header, Key};
+use crate::store::origin::{Connection, Error, Header};
 
 const WITNESSES: usize = 8;
 
@@ -18,12 +19,12 @@ pub enum Verdict {
 /// `header` comes from a linearizable read, so a member that merely lags is not mistaken for a
 /// restored one.
 pub async fn run(
-    connection: &Connection,
+    connection: &dyn Connection,
     header: Header,
     mirror: &Mirror,
 ) -> Result<Verdict, Error> {
     let state = mirror.state();
-    let (cluster, revision) = (state.generation.cluster_id, state.revision());
+    let (cluster, revision) = (state.build.cluster_id, state.revision());
     if header.cluster_id != cluster {
         return Ok(Verdict::Different(format!(
             "the cluster id was {cluster:x} and is {:x}",
@@ -37,7 +38,7 @@ pub async fn run(
         )));
     }
     match read_back(connection, mirror, &state).await {
-        Err(Error::Compacted) => Ok(Verdict::Compacted),
+        Err(Error::Compacted(_)) => Ok(Verdict::Compacted),
         verdict => verdict,
     }
 }
@@ -45,7 +46,7 @@ pub async fn run(
 /// A backup lacks the newest changes, so they show a restore even when etcd has since been written
 /// past the mirror's revision. The count shows the deletes that history has forgotten.
 async fn read_back(
-    connection: &Connection,
+    connection: &dyn Connection,
     mirror: &Mirror,
     state: &State,
 ) -> Result<Verdict, Error> {
@@ -81,7 +82,7 @@ fn witnesses(mirror: &Mirror, state: &State) -> BTreeSet<Key> {
     let changed = state
         .commits_after(state.oldest())
         .rev()
-        .flat_map(|commit| &commit.changes)
+        .flat_map(|commit| commit.changes.iter())
         .map(|change| &change.key);
     changed
         .take(WITNESSES)

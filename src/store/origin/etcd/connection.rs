@@ -3,6 +3,7 @@
 //! A connection never redials. So two calls that succeed on it reached the same etcd process, and
 //! what was verified about that etcd's history still holds.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,11 +16,15 @@ use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 use tonic::body::Body;
 use tower::util::BoxCloneSyncService;
 
-use super::error::within;
-use super::{Endpoint, Error, Key, KeyRange, KeyValue, Revision, Version};
+use super::watch::Watch;
+use super::{Endpoint, Version};
+use crate::store::origin::error::within;
+use crate::store::origin::{self, Error, Header, Page};
+use crate::store::{Key, KeyRange, KeyValue, Revision};
 use crate::tls::ClientTls;
 
 /// etcd drops a client that pings more often than every 5 s.
@@ -27,7 +32,9 @@ const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
 const KEEPALIVE_TIMEOUT: Duration = Duration::from_secs(5);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(6);
 const RANGE_TIMEOUT: Duration = Duration::from_secs(60);
-const STREAM_WINDOW: u32 = 4 << 20;
+/// A heavier reply is refused unread, unless it is one value.
+const MAX_PAGE_BYTES: usize = 64 << 20;
+const STREAM_WINDOW: u32 = 2 << 20;
 const CONNECTION_WINDOW: u32 = 32 << 20;
 
 /// How the sidecar proves itself to etcd.
@@ -39,17 +46,8 @@ pub struct Credentials {
     pub login: Option<(String, String)>,
 }
 
-/// What etcd says of itself in every reply.
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
-pub struct Header {
-    pub cluster_id: u64,
-    pub member_id: u64,
-    pub revision: Revision,
-    pub raft_term: u64,
-}
-
 impl Header {
-    pub(super) fn of(header: Option<PbResponseHeader>) -> Result<Self, Error> {
+    pub fn of(header: Option<PbResponseHeader>) -> Result<Self, Error> {
         let header = header.ok_or_else(|| Error::Call("etcd's reply has no header".into()))?;
         Ok(Self {
             cluster_id: header.cluster_id,
@@ -77,7 +75,13 @@ impl Connection {
         credentials: &Credentials,
         probe_key: Key,
     ) -> Result<Self, Error> {
-        let sender = dial(endpoint, credentials.tls.as_deref()).await?;
+        let sender = dial(
+            connect(endpoint).await?,
+            endpoint,
+            credentials,
+            STREAM_WINDOW,
+        )
+        .await?;
         let mut options = ConnectOptions::new().with_require_leader(true);
         if let Some((user, password)) = &credentials.login {
             options = options
@@ -105,10 +109,6 @@ impl Connection {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    pub fn endpoint(&self) -> &Endpoint {
-        &self.0.endpoint
-    }
-
     pub(super) fn version(&self) -> Version {
         self.0.version
     }
@@ -117,42 +117,8 @@ impl Connection {
         &self.0.client
     }
 
-    /// etcd's revision now, linearizably. Counting one key costs etcd next to nothing.
-    pub async fn probe(&self) -> Result<Header, Error> {
-        let mut client = self.0.client.kv_client();
-        let call = client.get(
-            self.0.probe_key.to_vec(),
-            Some(GetOptions::new().with_count_only()),
-        );
-        Header::of(within(PROBE_TIMEOUT, call).await?.0.header)
-    }
-
-    /// One key as it was at `revision`.
-    pub async fn get(&self, key: &Key, revision: Revision) -> Result<Option<KeyValue>, Error> {
-        let options = GetOptions::new().with_revision(revision.0);
-        let reply = self
-            .range(&KeyRange::single(key.clone()), options, usize::MAX)
-            .await?;
-        Ok(reply.kvs.into_iter().next().map(KeyValue::from))
-    }
-
-    /// How many keys `range` held at `revision`.
-    pub async fn count(&self, range: &KeyRange, revision: Revision) -> Result<usize, Error> {
-        if range.is_empty() {
-            return Ok(0);
-        }
-        let options = GetOptions::new()
-            .with_revision(revision.0)
-            .with_count_only();
-        Ok(self
-            .range(range, options, usize::MAX)
-            .await?
-            .count
-            .try_into()
-            .unwrap_or(0))
-    }
-
-    pub(super) async fn range(
+    /// The member has applied the revision, so the read need not ask the leader.
+    async fn read(
         &self,
         range: &KeyRange,
         options: GetOptions,
@@ -166,40 +132,128 @@ impl Connection {
             .max_decoding_message_size(max_bytes);
         Ok(within(
             RANGE_TIMEOUT,
-            client.get(key, Some(options.with_range(end))),
+            client.get(key, Some(options.with_range(end).with_serializable())),
         )
         .await?
         .0)
     }
 }
 
-/// Opens an HTTP/2 connection that ends when its sender and its streams are gone.
-pub(super) async fn dial(
-    endpoint: &Endpoint,
-    tls: Option<&ClientTls>,
-) -> Result<SendRequest<Body>, Error> {
-    let failed = |error: &dyn std::fmt::Display| Error::Connect(error.to_string());
+impl fmt::Display for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.endpoint.fmt(f)
+    }
+}
+
+#[tonic::async_trait]
+impl origin::Connection for Connection {
+    /// Counting one key costs etcd next to nothing.
+    async fn probe(&self) -> Result<Header, Error> {
+        let mut client = self.0.client.kv_client();
+        let call = client.get(
+            self.0.probe_key.to_vec(),
+            Some(GetOptions::new().with_count_only()),
+        );
+        Header::of(within(PROBE_TIMEOUT, call).await?.0.header)
+    }
+
+    async fn range(
+        &self,
+        range: &KeyRange,
+        revision: Revision,
+        limit: usize,
+    ) -> Result<Page, Error> {
+        let options = GetOptions::new()
+            .with_revision(revision.0)
+            .with_limit(limit as i64);
+        let max_bytes = if limit == 1 {
+            usize::MAX
+        } else {
+            MAX_PAGE_BYTES
+        };
+        let reply = self.read(range, options, max_bytes).await?;
+        let at_least = reply.kvs.len() + usize::from(reply.more);
+        Ok(Page {
+            count: at_least.max(reply.count.try_into().unwrap_or(0)),
+            values: reply.kvs.into_iter().map(KeyValue::from).collect(),
+        })
+    }
+
+    async fn count(&self, range: &KeyRange, revision: Revision) -> Result<usize, Error> {
+        if range.is_empty() {
+            return Ok(0);
+        }
+        let options = GetOptions::new()
+            .with_revision(revision.0)
+            .with_count_only();
+        let reply = self.read(range, options, MAX_PAGE_BYTES).await?;
+        Ok(reply.count.try_into().unwrap_or(0))
+    }
+
+    async fn watch(
+        &self,
+        range: KeyRange,
+        after: Revision,
+        with_previous: bool,
+    ) -> Result<Box<dyn origin::Watch>, Error> {
+        Ok(Box::new(
+            Watch::open(self, range, after, with_previous).await?,
+        ))
+    }
+}
+
+pub(super) fn failed(error: impl fmt::Display) -> Error {
+    Error::Connect(error.to_string())
+}
+
+pub(super) async fn connect(endpoint: &Endpoint) -> Result<TcpStream, Error> {
     let tcp = TcpStream::connect((endpoint.host(), endpoint.port()))
         .await
-        .map_err(|e| failed(&e))?;
-    tcp.set_nodelay(true).map_err(|e| failed(&e))?;
-    if !endpoint.is_tls() {
-        return handshake(tcp).await;
+        .map_err(failed)?;
+    tcp.set_nodelay(true).map_err(failed)?;
+    Ok(tcp)
+}
+
+/// Opens an HTTP/2 connection that ends when its sender and its streams are gone. etcd may send
+/// `window` bytes on a stream that nobody reads.
+pub(super) async fn dial(
+    tcp: TcpStream,
+    endpoint: &Endpoint,
+    credentials: &Credentials,
+    window: u32,
+) -> Result<SendRequest<Body>, Error> {
+    match endpoint.is_tls() {
+        true => handshake(secure(tcp, endpoint, credentials, b"h2").await?, window).await,
+        false => handshake(tcp, window).await,
     }
-    let tls = tls.ok_or_else(|| failed(&"an https endpoint needs --etcd-cafile"))?;
-    let name = ServerName::try_from(endpoint.host().to_owned()).map_err(|e| failed(&e))?;
-    let stream = TlsConnector::from(tls.config()).connect(name, tcp).await;
-    handshake(stream.map_err(|e| failed(&format_args!("TLS handshake: {e}")))?).await
+}
+
+pub(super) async fn secure(
+    tcp: TcpStream,
+    endpoint: &Endpoint,
+    credentials: &Credentials,
+    protocol: &[u8],
+) -> Result<TlsStream<TcpStream>, Error> {
+    let tls = credentials.tls.as_ref();
+    let tls = tls.ok_or_else(|| failed("an https endpoint needs --etcd-cafile"))?;
+    let name = ServerName::try_from(endpoint.host().to_owned()).map_err(failed)?;
+    let connector = TlsConnector::from(tls.config());
+    let stream = connector
+        .with_alpn(vec![protocol.to_vec()])
+        .connect(name, tcp)
+        .await;
+    stream.map_err(|error| failed(format_args!("TLS handshake: {error}")))
 }
 
 async fn handshake(
     io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    window: u32,
 ) -> Result<SendRequest<Body>, Error> {
     let (sender, connection) = http2::Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
         .keep_alive_interval(KEEPALIVE_INTERVAL)
         .keep_alive_timeout(KEEPALIVE_TIMEOUT)
-        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_stream_window_size(window)
         .initial_connection_window_size(CONNECTION_WINDOW)
         .handshake(TokioIo::new(io))
         .await

@@ -3,25 +3,9 @@
 use etcd_client::proto::PbEvent;
 use etcd_client::{EventType, WatchOptions, WatchStream};
 
-use super::{Connection, Error, Header, Key, KeyRange, KeyValue, Revision};
-
-/// A put or a delete.
-#[derive(Debug, Clone)]
-pub struct Event {
-    pub key: Key,
-    pub revision: Revision,
-    /// `None` for a delete.
-    pub value: Option<KeyValue>,
-    /// Set only if it was asked for, and etcd has not compacted it.
-    pub previous: Option<KeyValue>,
-}
-
-/// Every event after the previous update, up to and including `revision`.
-#[derive(Debug)]
-pub struct Update {
-    pub events: Vec<Event>,
-    pub revision: Revision,
-}
+use super::Connection;
+use crate::store::origin::{self, Error, Event, Header, Update};
+use crate::store::{Key, KeyRange, KeyValue, Revision};
 
 pub struct Watch {
     stream: WatchStream,
@@ -72,23 +56,25 @@ impl Watch {
             fragments: Vec::new(),
         })
     }
+}
 
-    /// Asks for an update even if nothing has changed. etcd ignores this while a watch catches up.
-    pub async fn request_progress(&mut self) -> Result<(), Error> {
+#[tonic::async_trait]
+impl origin::Watch for Watch {
+    /// etcd ignores this while a watch catches up.
+    async fn request_progress(&mut self) -> Result<(), Error> {
         if self.reliable_progress {
             self.stream.request_progress().await?;
         }
         Ok(())
     }
 
-    /// Waits for one message; `None` if it brought no news. Safe to cancel.
-    pub async fn next(&mut self) -> Result<Option<Update>, Error> {
+    async fn next(&mut self) -> Result<Option<Update>, Error> {
         let message = self.stream.message().await?;
         let reply = message
             .ok_or_else(|| Error::WatchEnded("the stream closed".into()))?
             .0;
         if reply.compact_revision != 0 {
-            return Err(Error::Compacted);
+            return Err(Error::Compacted(Some(Revision(reply.compact_revision))));
         }
         if reply.canceled {
             return Err(Error::WatchEnded(reply.cancel_reason));

@@ -35,7 +35,7 @@ pub enum Reason {
     /// History dropped the revision while the request waited.
     SnapshotExpired,
     AheadOfMirror,
-    /// A consistent read waited in vain for the mirror.
+    /// A consistent read waited in vain for the mirror, or would have: it is being listed again.
     WaitTimedOut,
     NotReady,
     Quarantined,
@@ -49,7 +49,7 @@ pub enum Reason {
     /// The caller has a token of etcd's.
     Authenticated,
     /// etcd did not allow a read at that revision without credentials.
-    Unvouched,
+    Unconfirmed,
 }
 
 impl Reason {
@@ -74,7 +74,7 @@ impl Reason {
             Self::KeysNotHeld => "keys-not-held",
             Self::UnsupportedOption => "unsupported-option",
             Self::Authenticated => "authenticated",
-            Self::Unvouched => "unvouched",
+            Self::Unconfirmed => "unvouched",
         }
     }
 }

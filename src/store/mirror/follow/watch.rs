@@ -8,10 +8,9 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
 use super::{Cause, Step};
-use crate::metrics;
 use crate::store::mirror::writer::Writer;
 use crate::store::mirror::{Mirror, Phase};
-use crate::store::origin::etcd::{Connection, Error, Update, Watch};
+use crate::store::origin::{Connection, Error, Update, Watch};
 
 /// etcd drops a progress request while the watch catches up, so it is repeated.
 const PROGRESS_REPEAT: Duration = Duration::from_millis(10);
@@ -26,7 +25,7 @@ const HEARTBEAT: Duration = Duration::from_secs(1);
 const SILENCE_LIMIT: Duration = Duration::from_secs(10);
 
 /// Returns when the mirror must be listed again, or the connection fails.
-pub async fn run(connection: &Connection, writer: &mut Writer) -> Result<Step, Error> {
+pub async fn run(connection: &dyn Connection, writer: &mut Writer) -> Result<Step, Error> {
     let mirror = writer.mirror.clone();
     let heard = Mutex::new(Instant::now());
     tokio::select! {
@@ -37,18 +36,18 @@ pub async fn run(connection: &Connection, writer: &mut Writer) -> Result<Step, E
 }
 
 async fn apply_events(
-    connection: &Connection,
+    connection: &dyn Connection,
     writer: &mut Writer,
     heard: &Mutex<Instant>,
 ) -> Result<Step, Error> {
     let mirror = writer.mirror.clone();
-    let mut watch = Watch::open(
-        connection,
-        mirror.settings.range.clone(),
-        mirror.state().revision(),
-        false,
-    )
-    .await?;
+    let mut watch = connection
+        .watch(
+            mirror.settings.range.clone(),
+            mirror.state().revision(),
+            false,
+        )
+        .await?;
     let mut housekeeping = interval(HEARTBEAT);
     housekeeping.set_missed_tick_behavior(MissedTickBehavior::Delay);
     // The revision for which progress was last requested, until it is time to ask again.
@@ -66,9 +65,9 @@ async fn apply_events(
         tokio::select! {
             message = watch.next() => {
                 *heard.lock() = Instant::now();
-                match apply_arrived(message, &mut watch, writer) {
+                match apply_arrived(message, &mut *watch, writer) {
                     Ok(()) => {}
-                    Err(Error::Compacted) => return Ok(Step::List(Cause::Compaction)),
+                    Err(Error::Compacted(_)) => return Ok(Step::List(Cause::Compaction)),
                     Err(error) => return Err(error),
                 }
                 if mirror.state.load().snapshot.footprint() > mirror.settings.max_bytes {
@@ -91,7 +90,7 @@ async fn apply_events(
 /// has fallen behind pays once for publishing them.
 fn apply_arrived(
     first: Result<Option<Update>, Error>,
-    watch: &mut Watch,
+    watch: &mut dyn Watch,
     writer: &mut Writer,
 ) -> Result<(), Error> {
     let Some(mut update) = first? else {
@@ -116,15 +115,14 @@ fn apply_arrived(
 }
 
 /// One probe at a time. Everyone who arrives meanwhile shares the next.
-async fn answer_probes(connection: &Connection, mirror: &Mirror) -> Result<Infallible, Error> {
+async fn answer_probes(connection: &dyn Connection, mirror: &Mirror) -> Result<Infallible, Error> {
     loop {
         let round = mirror.freshness.take_round().await;
         let known = mirror.state.load().revision();
         let header = connection.probe().await?;
-        metrics::PROBES.inc();
+        mirror.metrics.probes.inc();
         // Only a proxy that has switched to another etcd behind one connection can cause this.
-        if header.revision < known || header.cluster_id != mirror.state.load().generation.cluster_id
-        {
+        if header.revision < known || header.cluster_id != mirror.state.load().build.cluster_id {
             return Err(Error::Call(
                 "another etcd answered on the same connection".into(),
             ));

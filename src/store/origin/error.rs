@@ -4,18 +4,28 @@ use std::time::Duration;
 
 use tonic::Code;
 
+use crate::store::Revision;
+
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
     #[error(
-        "no etcd endpoint answered ({0}); check that etcd is up, and --etcd-endpoints and the --etcd-* credentials"
+        "no etcd endpoint answered ({failures}); check that etcd is up, and --etcd-endpoints and the --etcd-* credentials"
     )]
-    NoMember(String),
+    NoMember {
+        failures: String,
+        /// Some member answered that it has no leader.
+        leaderless: bool,
+    },
+    /// In etcd's own words, by which its clients know it.
+    #[error("etcdserver: no leader")]
+    NoLeader,
     #[error("cannot connect: {0}")]
     Connect(String),
     #[error("no answer within {}", humantime::format_duration(*.0))]
     Timeout(Duration),
+    /// With the oldest revision that is left, if etcd said so.
     #[error("etcd has compacted that revision")]
-    Compacted,
+    Compacted(Option<Revision>),
     #[error("etcd has not reached that revision")]
     FutureRevision,
     #[error("etcd's reply is too large")]
@@ -35,7 +45,8 @@ impl From<etcd_client::Error> for Error {
         };
         let message = status.message();
         match status.code() {
-            Code::OutOfRange if message.contains("has been compacted") => Self::Compacted,
+            Code::OutOfRange if message.contains("has been compacted") => Self::Compacted(None),
+            Code::Unavailable if message == Self::NoLeader.to_string() => Self::NoLeader,
             Code::OutOfRange if message.contains("future revision") => Self::FutureRevision,
             Code::OutOfRange | Code::ResourceExhausted if message.contains("large") => {
                 Self::TooLarge

@@ -1,0 +1,328 @@
+//! The budget for replies in flight, and for the old values that they hold.
+//!
+//! New work waits once three quarters are taken, which leaves the rest to replies that are under
+//! way and to small ones. While anything waits, clients that have stopped reading are dropped. If
+//! that is not enough, so are those that read, the slowest first.
+
+use std::cmp::Reverse;
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use fnv::FnvHashMap;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::account::Inner;
+use super::{Account, HangUp, Meter, Meters};
+use crate::metrics;
+
+/// A reply up to this size need not queue behind larger ones.
+const SMALL: usize = 64 << 10;
+/// No client is dropped for room before its reply has waited this long for it.
+const GRACE: Duration = Duration::from_secs(2);
+/// Clients that read, however slowly, may keep new work waiting this long.
+const LONGEST_QUEUE: Duration = Duration::from_secs(10);
+/// A dropped stream that still holds bytes after this long is on a connection that nobody reads.
+const RESET_TIME: Duration = Duration::from_secs(1);
+const BUSY_PERIOD: Duration = Duration::from_millis(20);
+const CALM_PERIOD: Duration = Duration::from_millis(250);
+
+/// Bounds the memory that clients can take by reading slowly or not at all. A client that reads
+/// promptly may have to wait, but is served.
+pub struct ReplyBudget {
+    limit: usize,
+    stall_timeout: Duration,
+    meters: Meters,
+    /// The sum of all accounts, and the part of it that is rendered already.
+    pub(super) committed: Meter,
+    pub(super) unsent: Meter,
+    /// By their address.
+    accounts: Mutex<FnvHashMap<usize, Weak<Inner>>>,
+    waiting: Mutex<Waiting>,
+    has_queue: AtomicBool,
+    wanted: Notify,
+}
+
+#[derive(Default)]
+struct Waiting {
+    /// New work, oldest first.
+    queue: VecDeque<Request>,
+    /// The two ends of the queue take turns, so that a newcomer need not outlast a flood, and
+    /// nobody waits for ever.
+    newest_next: bool,
+    /// Replies that are under way.
+    paused: Vec<Waker>,
+}
+
+struct Request {
+    account: Account,
+    bytes: usize,
+    since: Instant,
+    granted: oneshot::Sender<()>,
+}
+
+impl ReplyBudget {
+    pub fn new(limit: usize, stall_timeout: Duration, meters: Meters) -> Arc<Self> {
+        Arc::new(Self {
+            limit,
+            stall_timeout,
+            meters,
+            committed: Meter::default(),
+            unsent: Meter::default(),
+            accounts: Mutex::default(),
+            waiting: Mutex::default(),
+            has_queue: AtomicBool::new(false),
+            wanted: Notify::new(),
+        })
+    }
+
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
+    pub fn used(&self) -> usize {
+        self.committed.get() + self.meters.pinned()
+    }
+
+    pub fn meters(&self) -> &Meters {
+        &self.meters
+    }
+
+    pub fn open(self: &Arc<Self>, hang_up: HangUp) -> Account {
+        let account = Account::new(self.clone(), hang_up);
+        let (address, weak) = (Arc::as_ptr(&account.0).addr(), Arc::downgrade(&account.0));
+        self.accounts.lock().insert(address, weak);
+        account
+    }
+
+    pub(super) fn close(&self, account: &Inner) {
+        let address = std::ptr::from_ref(account).addr();
+        self.accounts.lock().remove(&address);
+    }
+
+    /// Whether `bytes` more may be reserved at once. Work that has `begun` has had its turn.
+    pub(super) fn admits(&self, bytes: usize, begun: bool) -> bool {
+        (bytes <= SMALL && self.committed.get() + bytes <= self.limit)
+            || ((begun || !self.has_queue.load(Relaxed)) && self.fits(bytes))
+    }
+
+    /// An eighth is open whatever old values take, since they may be held by a prompt reader. A
+    /// reservation that is larger than that eighth gets it to itself.
+    fn fits(&self, bytes: usize) -> bool {
+        self.used() + bytes <= self.limit / 4 * 3
+            || self.committed.get() <= (self.limit / 8).saturating_sub(bytes).max(self.limit / 64)
+    }
+
+    pub(super) async fn queue(&self, account: Account, bytes: usize) {
+        let (granted, grant) = oneshot::channel();
+        {
+            let queue = &mut self.waiting.lock().queue;
+            queue.push_back(Request {
+                account,
+                bytes,
+                since: Instant::now(),
+                granted,
+            });
+            self.has_queue.store(true, Relaxed);
+        }
+        self.wanted.notify_one();
+        _ = grant.await;
+    }
+
+    /// Old values alone never pause a reply, which could then not go on to release them.
+    fn has_room(&self) -> bool {
+        self.unsent.get() <= self.limit / 4 || self.used() <= self.limit
+    }
+
+    pub(super) fn poll_room(&self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.has_room() {
+            return Poll::Ready(());
+        }
+        self.waiting.lock().paused.push(cx.waker().clone());
+        self.wanted.notify_one();
+        Poll::Pending
+    }
+
+    /// Admits those who wait and drops those who do not read, for ever.
+    pub async fn enforce(self: Arc<Self>) {
+        loop {
+            let queued = self.admit();
+            let excess = self.used().saturating_sub(self.limit);
+            let is_urgent = excess > 0 || queued.is_some_and(|time| time > LONGEST_QUEUE);
+            let wanted = excess.max(queued.map_or(0, |_| self.limit / 8));
+            self.drop_slowest(wanted, is_urgent);
+            if wanted > 0 {
+                sleep(BUSY_PERIOD).await;
+            } else {
+                _ = timeout(CALM_PERIOD, self.wanted.notified()).await;
+            }
+        }
+    }
+
+    /// Returns how long the oldest request that is left has waited.
+    fn admit(&self) -> Option<Duration> {
+        let waiting = &mut *self.waiting.lock();
+        if self.has_room() {
+            waiting.paused.drain(..).for_each(Waker::wake);
+        }
+        waiting.queue.retain(|request| !request.granted.is_closed());
+        while let Some(last) = waiting.queue.len().checked_sub(1) {
+            let next = if waiting.newest_next { last } else { 0 };
+            if !self.fits(waiting.queue[next].bytes) {
+                break;
+            }
+            if let Some(request) = waiting.queue.remove(next) {
+                request.account.set_reserved(request.bytes);
+                _ = request.granted.send(());
+            }
+            waiting.newest_next ^= true;
+        }
+        self.has_queue.store(!waiting.queue.is_empty(), Relaxed);
+        waiting.queue.front().map(|oldest| oldest.since.elapsed())
+    }
+
+    /// Drops the clients that are past the stall timeout, and then enough to free `wanted` bytes.
+    fn drop_slowest(&self, mut wanted: usize, is_urgent: bool) {
+        if self.unsent.get() == 0 {
+            return;
+        }
+        let now = Instant::now();
+        // Gathered first: an account that ends takes this lock.
+        let accounts = Vec::from_iter(self.accounts.lock().values().filter_map(Weak::upgrade));
+        let mut slow = Vec::new();
+        for account in &accounts {
+            let usage = account.usage.lock();
+            let (stalled, bytes) = (usage.stalled(now), usage.committed.bytes());
+            if let Some(dropped) = usage.dropped {
+                wanted = wanted.saturating_sub(bytes);
+                if now - dropped > RESET_TIME && bytes > 0 {
+                    account.hang_up.connection.abort();
+                }
+            } else if stalled >= GRACE.min(self.stall_timeout) {
+                slow.push((Reverse(stalled), 0, bytes, account));
+            } else if is_urgent && !stalled.is_zero() && usage.waited(now) >= GRACE {
+                slow.push((Reverse(Duration::ZERO), usage.speed(now), bytes, account));
+            }
+        }
+        slow.sort_by_key(|&(stalled, speed, ..)| (stalled, speed));
+        for (Reverse(stalled), _, bytes, account) in slow {
+            if stalled >= self.stall_timeout {
+                metrics::count_limited("stall");
+                tracing::warn!(limit = ?self.stall_timeout, "dropped a client that had stopped reading (--stall-timeout)");
+            } else if wanted > 0 {
+                metrics::count_limited("reply-memory");
+                tracing::warn!(
+                    ?stalled,
+                    "dropped a slow client to make room (--max-reply-memory)"
+                );
+            } else {
+                break;
+            }
+            account.usage.lock().dropped = Some(now);
+            account.hang_up.stream.abort();
+            // Nothing tells whose the old values are, so see what one reader frees before the next.
+            let pinned = if stalled.is_zero() {
+                self.meters.pinned()
+            } else {
+                0
+            };
+            wanted = wanted.saturating_sub(bytes + pinned);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+    use futures_util::future::AbortHandle;
+
+    use super::*;
+
+    const LIMIT: usize = 8 << 20;
+    const PART: usize = 2 << 20;
+
+    fn budget() -> Arc<ReplyBudget> {
+        let budget = ReplyBudget::new(LIMIT, Duration::from_secs(60), Meters::default());
+        tokio::spawn(budget.clone().enforce());
+        budget
+    }
+
+    fn open(budget: &Arc<ReplyBudget>) -> (Account, HangUp) {
+        let hang_up = HangUp {
+            stream: AbortHandle::new_pair().0,
+            connection: AbortHandle::new_pair().0,
+        };
+        (budget.open(hang_up.clone()), hang_up)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_stalled_client_is_dropped_only_for_room_or_at_its_timeout() {
+        let budget = budget();
+        let clients = [(); 3].map(|()| open(&budget));
+        let mut held = Vec::new();
+        for (account, _) in &clients {
+            held.push(account.hold(PART));
+            sleep(Duration::from_secs(5)).await;
+        }
+        let dropped = || clients.each_ref().map(|(_, ends)| ends.stream.is_aborted());
+        assert_eq!(dropped(), [false; 3]);
+
+        let (newcomer, _) = open(&budget);
+        assert!(newcomer.try_reserve(1000), "a small reply does not wait");
+        let mut reserving = Box::pin(newcomer.reserve(PART));
+        assert!((&mut reserving).now_or_never().is_none());
+        sleep(BUSY_PERIOD * 3).await;
+        assert_eq!(dropped(), [true, false, false]);
+        held.remove(0);
+        reserving.await;
+
+        sleep(Duration::from_secs(60)).await;
+        assert_eq!(dropped(), [true; 3]);
+        let hung_up = clients.map(|(_, ends)| ends.connection.is_aborted());
+        assert_eq!(hung_up, [false, true, true], "those that kept their bytes");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn old_values_cost_the_slowest_reader_its_reply() {
+        let budget = budget();
+        let readers = [1000, 10, 100].map(|speed| (open(&budget), speed));
+        let _held = readers.each_ref().map(|((account, _), _)| account.hold(1));
+        let mut pinned = None;
+        let dropped = || {
+            readers
+                .each_ref()
+                .map(|((_, ends), _)| ends.stream.is_aborted())
+        };
+        for tick in 0.. {
+            for ((account, _), speed) in &readers {
+                account.note_sent(*speed);
+            }
+            if tick == 1000 {
+                pinned = Some(budget.meters.values.charge(LIMIT * 2));
+            }
+            sleep(Duration::from_millis(7)).await;
+            if dropped() != [false; 3] {
+                break;
+            }
+        }
+        assert!(pinned.is_some(), "there was room for all until then");
+        assert_eq!(dropped(), [false, true, false]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_reply_larger_than_the_budget_is_served_alone() {
+        let budget = budget();
+        let [(first, _), (second, _)] = [(); 2].map(|()| open(&budget));
+        first.reserve(LIMIT * 2).await;
+        let mut waiting = Box::pin(second.reserve(LIMIT * 2));
+        assert!(timeout(GRACE, &mut waiting).await.is_err());
+        drop(first);
+        waiting.await;
+        second.release_to(0);
+        assert_eq!(budget.used(), 0);
+    }
+}
