@@ -11,6 +11,7 @@ pub mod nesting;
 pub mod options;
 pub mod path;
 pub mod resource;
+pub mod scanner;
 pub mod shard;
 pub mod status;
 pub mod token;

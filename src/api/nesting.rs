@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use super::scanner::{Token, tokens};
+
 /// A limit, and how much of it a walk has used.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Nesting {
@@ -51,16 +53,12 @@ impl Nesting {
 
     /// Counts the brackets of JSON text, which need not be valid.
     pub fn check_json(self, text: &[u8]) -> Result<(), TooDeep> {
-        let (mut bytes, mut in_string, mut open) = (text.iter(), false, 0_usize);
-        while let Some(byte) = bytes.next() {
-            match byte {
-                b'"' => in_string = !in_string,
-                b'\\' => _ = bytes.next(),
-                b'{' | b'[' if !in_string && open == self.left() => {
-                    return Err(TooDeep(self.limit));
-                }
-                b'{' | b'[' if !in_string => open += 1,
-                b'}' | b']' if !in_string => open = open.saturating_sub(1),
+        let mut open = 0_usize;
+        for (token, _) in tokens(text) {
+            match token {
+                Token::Open if open == self.left() => return Err(TooDeep(self.limit)),
+                Token::Open => open += 1,
+                Token::Close => open = open.saturating_sub(1),
                 _ => {}
             }
         }

@@ -4,6 +4,7 @@ use serde::de::IgnoredAny;
 
 use super::string::{plain_len, write_special};
 use crate::api::nesting::Nesting;
+use crate::api::scanner::{Token, tokens};
 use crate::codec::error::Fault;
 
 /// Checks that [`write_raw`] accepts `text`.
@@ -27,25 +28,28 @@ pub fn write_raw(text: &[u8], out: &mut Vec<u8>) -> Result<(), Fault> {
         return Ok(());
     }
     check_any(text, Nesting::MOST)?;
-    let (mut rest, mut in_string) = (text, false);
-    while let [byte, ..] = *rest {
-        let len = match byte {
-            b' ' | b'\t' | b'\r' | b'\n' if !in_string => 1,
-            b'<' | b'>' | b'&' | 0x80.. => write_special(rest, out),
-            _ => {
-                in_string ^= byte == b'"';
-                let len = if byte == b'\\' { rest.len().min(2) } else { 1 };
-                out.extend_from_slice(&rest[..len]);
-                len
-            }
-        };
-        rest = &rest[len..];
+    for (token, bytes) in tokens(text) {
+        match token {
+            Token::Space => {}
+            Token::String => write_html_safe(bytes, out),
+            _ => out.extend_from_slice(bytes),
+        }
     }
     Ok(())
 }
 
+/// Appends a string that has its quotes and JSON's escapes already.
+fn write_html_safe(mut string: &[u8], out: &mut Vec<u8>) {
+    let is_special = |byte: &u8| matches!(byte, b'<' | b'>' | b'&' | 0x80..);
+    while let Some(at) = string.iter().position(is_special) {
+        out.extend_from_slice(&string[..at]);
+        string = &string[at + write_special(&string[at..], out)..];
+    }
+    out.extend_from_slice(string);
+}
+
 /// Whether `text` is compact JSON made of objects alone, with nothing to escape. managedFields,
-/// which are a third of a typical object, have that form.
+/// which are a third of a typical object, have that form, and so are copied without a scan for tokens.
 fn is_field_set(mut text: &[u8], nesting: Nesting) -> bool {
     let mut depth = 0_usize;
     loop {
