@@ -6,6 +6,7 @@ pub mod custom;
 pub mod discovery;
 pub mod fields;
 pub mod go;
+pub mod jsonpath;
 pub mod labels;
 pub mod nesting;
 pub mod options;

@@ -1,9 +1,15 @@
-//! Go's way with strings, numbers and durations, which shows in kube-apiserver's messages.
+//! Go's way with strings, numbers, times and durations, which shows in kube-apiserver's answers.
 
 use std::fmt::Write;
 use std::num::{IntErrorKind, ParseIntError};
 
+use jiff::SignedDuration;
+use jiff::civil::DateTime;
 use serde::Serialize;
+
+pub const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
+/// The first of January of the year 1, as a time since the epoch.
+pub const ZERO_TIME: SignedDuration = SignedDuration::from_secs(-62_135_596_800);
 
 /// A string as Go's `%q` prints it.
 pub fn quote(text: &str) -> String {
@@ -36,6 +42,96 @@ fn push_escaped(out: &mut String, c: char, delimiter: char) {
 /// Rust's debug output and Go agree on what is printable, except at the start of a string.
 fn is_printable(c: char) -> bool {
     c.is_ascii_graphic() || format!("a{c}").escape_debug().count() == 2
+}
+
+/// The string that a literal stands for, given what is between its two `quote`s.
+pub fn unescape(literal: &str, quote: char) -> Option<String> {
+    let (mut rest, mut bytes) = (literal, Vec::new());
+    while let Some((plain, escape)) = rest.split_once('\\') {
+        bytes.extend(plain.as_bytes());
+        let code = |digits: std::ops::Range<usize>, radix| {
+            let digits = escape
+                .get(digits)
+                .filter(|digits| !digits.starts_with('+'))?;
+            u32::from_str_radix(digits, radix).ok()
+        };
+        let (code, len) = match escape.chars().next()? {
+            'x' => (code(1..3, 16)?, 3),
+            'u' => (code(1..5, 16)?, 5),
+            'U' => (code(1..9, 16)?, 9),
+            '0'..='7' => (code(0..3, 8)?, 3),
+            c if c == quote || c == '\\' => (c.into(), 1),
+            c => (7 + "abtnvfr".find(c)? as u32, 1),
+        };
+        match escape.starts_with(['u', 'U']) {
+            true => bytes.extend(char::from_u32(code)?.to_string().as_bytes()),
+            false => bytes.push(code.try_into().ok()?),
+        }
+        rest = &escape[len..];
+    }
+    bytes.extend(rest.as_bytes());
+    Some(String::from_utf8_lossy(&bytes).into())
+}
+
+/// A finite `float64` as Go's `%v` prints it.
+pub fn print_float(value: f64) -> String {
+    let scientific = format!("{value:e}");
+    let (digits, exponent) = scientific.split_once('e').unwrap_or_default();
+    match exponent.parse::<i32>().unwrap_or_default() {
+        -4..6 => value.to_string(),
+        exponent => format!("{digits}e{exponent:+03}"),
+    }
+}
+
+/// `int64(value)`. Out of range, Go gives whatever the processor does.
+pub fn to_int64(value: f64) -> i64 {
+    match cfg!(target_arch = "x86_64") && value >= i64::MAX as f64 {
+        true => i64::MIN,
+        false => value as i64,
+    }
+}
+
+/// `time.Parse(time.RFC3339, text)`, as a time since the epoch. Unlike the RFC, Go wants capital
+/// letters and no leap second, and takes a one-digit hour and a decimal comma.
+pub fn parse_time(text: &str) -> Option<SignedDuration> {
+    fn number<T: std::str::FromStr>(digits: &str, width: usize) -> Option<T> {
+        let is_sound = digits.len() == width && digits.bytes().all(|b| b.is_ascii_digit());
+        digits.parse().ok().filter(|_| is_sound)
+    }
+    let (year, rest) = text.split_once('-')?;
+    let (month, rest) = rest.split_once('-')?;
+    let (day, rest) = rest.split_once('T')?;
+    let (hour, rest) = rest.split_once(':')?;
+    let (minute, rest) = rest.split_once(':')?;
+    let (second, rest) = rest.split_at_checked(2)?;
+    let (fraction, zone) = rest.split_at(rest.find(['Z', '+', '-'])?);
+    let nanoseconds = match fraction.strip_prefix(['.', ',']) {
+        None if fraction.is_empty() => 0,
+        Some(digits) if !digits.is_empty() && digits.bytes().all(|b| b.is_ascii_digit()) => {
+            number(&format!("{digits:0<9.9}"), 9)?
+        }
+        _ => return None,
+    };
+    let offset = match zone.split_at(1) {
+        ("Z", "") => 0,
+        ("Z", _) => return None,
+        (sign, offset) => {
+            let (hours, minutes) = offset.split_once(':')?;
+            let hours = number(hours, 2).filter(|hours: &i64| *hours <= 24)?;
+            let minutes = number(minutes, 2).filter(|minutes: &i64| *minutes <= 60)?;
+            (hours * 60 + minutes) * if sign == "-" { -1 } else { 1 }
+        }
+    };
+    let local = DateTime::new(
+        number(year, 4)?,
+        number(month, 2)?,
+        number(day, 2)?,
+        number(hour, hour.len().min(2))?,
+        number(minute, 2)?,
+        number(second, 2)?,
+        nanoseconds,
+    );
+    Some(local.ok()?.duration_since(EPOCH) - SignedDuration::from_mins(offset))
 }
 
 /// Compact JSON with the escapes that Go adds for the sake of HTML.

@@ -3,6 +3,8 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
+use crate::api::go;
+
 const MINUTE: i64 = 60;
 const HOUR: i64 = 60 * MINUTE;
 const DAY: i64 = 24 * HOUR;
@@ -22,8 +24,11 @@ const SCALES: [(i64, Unit, Option<Unit>); 8] = [
     (8 * YEAR, (YEAR, 'y'), Some((DAY, 'd'))),
 ];
 
+/// `None` for Go's zero time too.
 pub fn time(value: &Value) -> Option<Timestamp> {
-    value.as_str()?.parse().ok()
+    let time = go::parse_time(value.as_str()?).filter(|time| *time != go::ZERO_TIME)?;
+    // The last day of the year 9999 is beyond a Timestamp.
+    Some(Timestamp::from_duration(time).unwrap_or(Timestamp::MAX))
 }
 
 pub fn age(value: &Value) -> String {

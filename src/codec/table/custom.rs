@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
-use super::jsonpath::Path;
 use super::{Column, age};
 use crate::api::custom::PrinterColumn;
+use crate::api::go;
+use crate::api::jsonpath::Template;
 use crate::codec::json;
 
 pub(super) fn columns(declared: &[PrinterColumn]) -> Vec<Column> {
@@ -48,7 +49,8 @@ pub(super) fn columns(declared: &[PrinterColumn]) -> Vec<Column> {
 }
 
 fn column(declared: &PrinterColumn) -> Option<Column> {
-    let (path, kind) = (Path::parse(&declared.json_path)?, declared.kind.clone());
+    let path: Template = declared.json_path.parse().ok()?;
+    let kind = declared.kind.clone();
     Some(Column {
         name: declared.name.clone(),
         kind: kind.clone(),
@@ -67,21 +69,22 @@ fn column(declared: &PrinterColumn) -> Option<Column> {
 
 fn cell(kind: &str, value: &Value) -> Value {
     match (kind, value) {
-        ("string", Value::String(_))
-        | ("boolean", Value::Bool(_))
-        | ("number", Value::Number(_)) => value.clone(),
+        ("string", Value::String(_)) | ("boolean", Value::Bool(_)) => value.clone(),
+        ("number", Value::Number(number)) => number.as_f64().into(),
+        ("string", Value::Number(number)) if !number.is_i64() => {
+            number.as_f64().map(go::print_float).into()
+        }
         ("string", Value::Null) => "<no value>".into(),
         ("string", _) => {
             let mut text = Vec::new();
             json::write_value(value, &mut text);
             String::from_utf8_lossy(&text).into()
         }
-        ("integer", Value::Number(number)) => number
-            .as_i64()
-            .or(number.as_f64().map(|float| float as i64))
-            .into(),
+        ("integer", Value::Number(number)) => {
+            number.as_i64().or(number.as_f64().map(go::to_int64)).into()
+        }
         ("date", Value::String(text))
-            if age::time(value).is_none() && !matches!(&**text, "" | "null") =>
+            if go::parse_time(text).is_none() && !matches!(&**text, "" | "null") =>
         {
             "<invalid>".into()
         }

@@ -2,11 +2,7 @@
 
 use serde_json::Value;
 
-/// The value at a dotted path. The empty path is the value itself.
-pub fn at<'a>(value: &'a Value, path: &str) -> &'a Value {
-    path.split_terminator('.')
-        .fold(value, |value, key| &value[key])
-}
+pub use crate::api::jsonpath::at;
 
 pub fn is_set(value: &Value, path: &str) -> bool {
     !at(value, path).is_null()
