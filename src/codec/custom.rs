@@ -1,12 +1,14 @@
 //! A stored custom resource as it is served: pruned and defaulted by its definition's present
 //! schema, and relabelled if another version is asked for.
 
-use serde_json::{Map, Value};
+mod metadata;
+
+use serde_json::Value;
 
 use super::convert::{needs_conversion, wrong_kind};
 use super::error::DecodeError;
-use super::schema::{self, Field, Message, Shape, Type, split_api_version};
-use super::{time, tree};
+use super::schema::split_api_version;
+use super::tree;
 use crate::api::custom::CustomSchema;
 use crate::api::resource::Resource;
 
@@ -58,7 +60,10 @@ pub fn to_served(
         coerce(&mut object, schema_of(&resource.version));
     }
     let metadata = &mut object["metadata"];
-    coerce_metadata(metadata);
+    if !metadata.is_object() {
+        *metadata = Value::Null;
+    }
+    metadata::coerce(metadata);
     if metadata["generation"].is_null() {
         metadata["generation"] = 1.into();
     }
@@ -110,7 +115,10 @@ fn prune(value: &mut Value, schema: Schema<'_>, root: bool, preserve: bool) {
             members.retain(|key, member| match (key.as_str(), schema.member(key)) {
                 ("apiVersion" | "kind", _) if is_resource => member.is_string(),
                 ("metadata", _) if is_resource => {
-                    coerce_metadata(member);
+                    // The root's is coerced last, with or without a schema.
+                    if !root {
+                        metadata::coerce(member);
+                    }
                     true
                 }
                 (_, Some(schema)) if member.is_null() => {
@@ -151,47 +159,4 @@ fn default(value: &mut Value, schema: Schema<'_>) {
         }
         _ => {}
     }
-}
-
-/// Keeps what survives a trip through Go's ObjectMeta: known fields of the right type, if not empty.
-fn coerce_metadata(metadata: &mut Value) {
-    let Value::Object(members) = metadata else {
-        *metadata = Map::new().into();
-        return;
-    };
-    let known = schema::meta("ObjectMeta");
-    members.retain(|key, member| {
-        let field = known.named(key).filter(|field| fits(field, member));
-        field.is_some_and(|field| match member {
-            Value::Null => false,
-            Value::String(text) => !text.is_empty(),
-            Value::Array(items) => !items.is_empty(),
-            Value::Object(entries) => !entries.is_empty(),
-            _ => !(field.omit_empty && *member == 0),
-        })
-    });
-}
-
-/// Whether Go would decode `value` into this field of ObjectMeta, or of a message within it.
-fn fits(field: &Field, value: &Value) -> bool {
-    let is_of_type = |value: &Value| match (field.ty, value) {
-        (_, Value::Null) | (Type::Json, _) => true,
-        (Type::String, Value::String(_)) | (Type::Bool, Value::Bool(_)) => true,
-        (Type::Int64, _) => value.is_i64(),
-        (Type::Time, Value::String(text)) => time::is_valid(text),
-        (Type::Message(id), Value::Object(members)) => all_fit(id.get(), members),
-        _ => false,
-    };
-    match (field.shape, value) {
-        (Shape::Repeated, Value::Array(items)) => items.iter().all(is_of_type),
-        (Shape::Map, Value::Object(entries)) => entries.values().all(is_of_type),
-        (Shape::Repeated | Shape::Map, _) => value.is_null(),
-        (Shape::Value | Shape::Pointer, _) => is_of_type(value),
-    }
-}
-
-fn all_fit(message: &Message, members: &Map<String, Value>) -> bool {
-    members
-        .iter()
-        .all(|(key, member)| message.named(key).is_none_or(|field| fits(field, member)))
 }

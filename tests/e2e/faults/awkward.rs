@@ -1,5 +1,7 @@
 //! etcd holds an object that is sound, and that a JSON library would choke on.
 
+mod columns;
+
 use serde_json::{Value, json};
 use support::{ApiServer, Etcd, Http, PROTOBUF, Sidecar, eventually, run, watchcache};
 
@@ -140,24 +142,48 @@ async fn a_deep_value_is_refused_until_the_limit_is_raised() {
 }
 
 #[tokio::test]
-async fn malformed_metadata_is_dropped_from_a_custom_resource() {
+async fn a_custom_resources_metadata_is_what_gos_object_meta_makes_of_it() {
     let etcd = Etcd::start().await;
     let api = ApiServer::on(etcd.url()).start().await;
-    define_widgets(&api, r#"{"type":"object"}"#).await;
-    let metadata: [Value; 3] = [
-        json!({"name": "a", "generation": "two", "finalizers": "x", "annotations": {"a": "b"}}),
-        json!({"name": "b", "deletionTimestamp": "soon", "annotations": {"a": 1}}),
-        json!({"name": "c", "ownerReferences": [{"controller": 1}], "managedFields": [7]}),
+    let embedded = r#"{"type":"object","x-kubernetes-embedded-resource":true,"x-kubernetes-preserve-unknown-fields":true}"#;
+    define_widgets(&api, embedded).await;
+    let zero = "0001-01-01T00:00:00Z";
+    let all = [
+        json!({"generation": "two", "finalizers": "x", "annotations": {"a": "b"}}),
+        json!({"deletionTimestamp": "soon", "annotations": {"a": 1}}),
+        json!({"ownerReferences": [{"controller": 1}], "managedFields": [7]}),
+        json!({"labels": {"a": null, "b": "c"}, "annotations": {"a": null}, "finalizers": [null, "f"]}),
+        json!({"labels": {"a": "", "b": 1}, "uid": 7, "namespace": false}),
+        json!({"labels": ["a"], "generateName": null, "Labels": {"a": ""}}),
+        json!({"labels": {}, "finalizers": [], "generation": 0, "deletionGracePeriodSeconds": 0}),
+        json!({"generation": 2.0, "deletionGracePeriodSeconds": 1.5}),
+        json!({"generation": 1e19, "deletionGracePeriodSeconds": null}),
+        json!({"creationTimestamp": "2020-01-05T12:00:00.5+02:00", "deletionTimestamp": "2020-01-05T1:00:00,9-24:00"}),
+        json!({"creationTimestamp": "2020-01-05t12:00:00z", "deletionTimestamp": "2016-12-31T23:59:60Z"}),
+        json!({"creationTimestamp": "1969-12-31T23:59:59.9Z", "deletionTimestamp": "9999-12-31T23:59:59Z"}),
+        json!({"creationTimestamp": zero, "deletionTimestamp": zero}),
+        json!({"creationTimestamp": "", "deletionTimestamp": null}),
+        json!({"ownerReferences": [null, {"name": "o", "uid": null, "controller": null, "blockOwnerDeletion": false, "x": 1}]}),
+        json!({"managedFields": [null, {"manager": "", "time": "2020-01-05T12:00:00+01:00", "fieldsV1": {"f:a": {}}, "x": 1}]}),
+        json!({"managedFields": [{"manager": "m", "time": zero, "fieldsV1": null}]}),
     ];
-    for metadata in metadata {
-        let name = metadata["name"].as_str().unwrap();
-        let key = format!("/registry/example.com/widgets/{name}");
-        let widget =
-            json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": metadata});
+    for (index, mut metadata) in all.into_iter().enumerate() {
+        let inner = match index {
+            0 => Value::Null,
+            _ => metadata.clone(),
+        };
+        metadata["name"] = format!("w{index:02}").into();
+        let spec = json!({"apiVersion": "v1", "kind": "Pod", "metadata": inner});
+        let widget = json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": metadata, "spec": spec});
+        let key = format!("/registry/example.com/widgets/w{index:02}");
         etcd.put(key, widget.to_string()).await;
     }
     let sidecar = Sidecar::on(etcd.url()).start().await;
     for media in [JSON, METADATA] {
         assert_same(&api, &sidecar.http(), WIDGETS, media).await;
+    }
+    for http in [api.http(), sidecar.http()] {
+        let selected = http.get(&format!("{WIDGETS}?labelSelector=a=")).await;
+        assert_eq!(selected.names(), ["w03"]);
     }
 }
