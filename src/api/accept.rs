@@ -5,7 +5,6 @@ mod form;
 mod tests;
 
 pub use self::form::{Form, Format, Include, MetaVersion, View};
-use super::go;
 use super::status::{Details, Status};
 
 const JSON: &str = "application/json";
@@ -77,12 +76,6 @@ pub fn negotiate(accept: Option<&str>, built_in: bool, verb: Verb) -> Result<Acc
         .iter()
         .find_map(|clause| Some((clause, clause.accepted(built_in)?)))
         .ok_or_else(|| refusal(OFFERED))?;
-    if let Some(field) = clause.drop.filter(|&field| field != DROPPABLE) {
-        let field = go::quote(field);
-        return Err(Status::not_acceptable(format!(
-            "cannot drop {field}: only {DROPPABLE} can be dropped"
-        )));
-    }
     let fault = match (verb, clause.kind) {
         (Verb::Watch, _) if accepted.yaml => return Err(refusal(STREAMS)),
         (Verb::List, Some(kind @ "PartialObjectMetadata")) => {
@@ -148,7 +141,7 @@ struct Clause<'a> {
     kind: Option<&'a str>,
     group: Option<&'a str>,
     version: Option<&'a str>,
-    drop: Option<&'a str>,
+    drops_managed_fields: bool,
     /// It asks for an unknown kind of stream, or version of the server.
     unusable: bool,
 }
@@ -173,8 +166,10 @@ impl<'a> Clause<'a> {
                 Some(("as", kind)) => clause.kind = Some(kind),
                 Some(("g", group)) => clause.group = Some(group),
                 Some(("v", version)) => clause.version = Some(version),
-                Some(("drop", field)) => clause.drop = Some(field),
-                None if part.trim() == "drop" => clause.drop = Some(""),
+                // `+` joins targets, and one that the server does not know has no effect.
+                Some(("drop", targets)) => {
+                    clause.drops_managed_fields = targets.split('+').any(|t| t == DROPPABLE);
+                }
                 _ => {}
             }
         }
@@ -206,7 +201,7 @@ impl<'a> Clause<'a> {
         let form = Form {
             format,
             view,
-            managed_fields: self.drop.is_none(),
+            managed_fields: !self.drops_managed_fields,
         };
         Some(Accepted {
             form,

@@ -22,8 +22,6 @@ fn the_best_usable_clause_wins() {
         ("text/html", None, None),
         (TABLE, json, json),
         (&TABLE.replace(JSON, PROTOBUF), None, None),
-        ("application/json;drop=spec", None, None),
-        ("application/json;drop", None, None),
     ] {
         assert_eq!(
             negotiate(Some(accept), true, Verb::List)
@@ -39,6 +37,22 @@ fn the_best_usable_clause_wins() {
             custom,
             "{accept}"
         );
+    }
+}
+
+#[test]
+fn drop_knows_only_managed_fields_and_overlooks_other_targets() {
+    for (parameter, is_kept) in [
+        ("drop=metadata.managedFields", false),
+        ("drop=metadata.managedFields+spec.unknown", false),
+        ("drop=spec.unknown++metadata.managedFields", false),
+        ("drop=spec.unknown", true),
+        ("drop=metadata.managedFields.time", true),
+        ("drop=", true),
+        ("drop", true),
+    ] {
+        let accepted = negotiate(Some(&format!("{JSON};{parameter}")), true, Verb::Get).unwrap();
+        assert_eq!(accepted.form.managed_fields, is_kept, "{parameter}");
     }
 }
 
