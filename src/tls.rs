@@ -1,17 +1,22 @@
 //! TLS configurations from PEM files, read again when the files change.
 
+mod pem;
 mod reloading;
+#[cfg(feature = "server")]
+mod signature;
+#[cfg(feature = "server")]
+mod verifier;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustls::crypto::{CryptoProvider, aws_lc_rs};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{CipherSuite, ClientConfig, RootCertStore};
 #[cfg(feature = "server")]
-use rustls::{ServerConfig, server::WebPkiClientVerifier};
+use rustls::ServerConfig;
+use rustls::client::WantsClientCert;
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
+use rustls::{CipherSuite, ClientConfig, ConfigBuilder, WantsVerifier};
 
+pub use self::pem::{Identity, Pem};
 pub use self::reloading::Reloading;
 
 pub type ClientTls = Reloading<ClientConfig>;
@@ -50,6 +55,70 @@ pub struct KeyPair {
     pub key: PathBuf,
 }
 
+impl KeyPair {
+    fn files(&self) -> [PathBuf; 2] {
+        [self.certificate.clone(), self.key.clone()]
+    }
+
+    fn read(&self) -> Result<Identity, Error> {
+        Identity::new(&Pem::read(&self.certificate)?, &Pem::read(&self.key)?)
+    }
+}
+
+/// Which servers a client believes.
+#[derive(Clone)]
+pub struct Trust(ConfigBuilder<ClientConfig, WantsClientCert>);
+
+impl Trust {
+    fn builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
+        ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .expect(VERSIONS)
+    }
+
+    /// The client library on its own does without OpenSSL, and takes what webpki takes.
+    #[cfg(not(feature = "server"))]
+    pub fn authority(authority: &Pem) -> Result<Self, Error> {
+        let roots = pem::roots(&authority.authorities()?);
+        Ok(Self(Self::builder().with_root_certificates(roots)))
+    }
+
+    pub fn client(&self, identity: Option<&Identity>) -> ClientConfig {
+        match identity {
+            Some(identity) => self.0.clone().with_client_cert_resolver(identity.0.clone()),
+            None => self.0.clone().with_no_client_auth(),
+        }
+    }
+}
+
+#[cfg(feature = "server")]
+impl Trust {
+    /// Those that present one of these certificates, or one that they have signed.
+    pub fn authority(authority: &Pem) -> Result<Self, Error> {
+        let verifier = verifier::of_servers(authority.authorities()?);
+        Ok(Self::by(verifier.map_err(|e| fault(&authority.source, e))?))
+    }
+
+    /// `None` if the operating system has no authorities.
+    pub fn system() -> Option<Self> {
+        let verifier = verifier::of_servers(rustls_native_certs::load_native_certs().certs);
+        Some(Self::by(verifier.ok()?))
+    }
+
+    pub fn no_server() -> Self {
+        Self(Self::builder().with_root_certificates(pem::roots(&[])))
+    }
+
+    pub fn any_server() -> Self {
+        Self::by(Arc::new(verifier::AnyServer))
+    }
+
+    fn by(verifier: Arc<dyn rustls::client::danger::ServerCertVerifier>) -> Self {
+        let builder = Self::builder().dangerous();
+        Self(builder.with_custom_certificate_verifier(verifier))
+    }
+}
+
 impl ClientTls {
     /// For HTTP/2 to a server signed by `ca`.
     pub fn client(ca: PathBuf, identity: Option<KeyPair>) -> Result<Self, Error> {
@@ -61,16 +130,9 @@ impl ClientTls {
         Self::new(
             move || Vec::clone(&files),
             move || {
-                let builder = ClientConfig::builder_with_provider(provider())
-                    .with_safe_default_protocol_versions()
-                    .expect(VERSIONS)
-                    .with_root_certificates(roots(&ca)?);
-                let mut config = match &identity {
-                    Some(pair) => {
-                        pair.apply(|chain, key| builder.with_client_auth_cert(chain, key))?
-                    }
-                    None => builder.with_no_client_auth(),
-                };
+                let trust = Trust::authority(&Pem::read(&ca)?)?;
+                let identity = identity.as_ref().map(KeyPair::read).transpose()?;
+                let mut config = trust.client(identity.as_ref());
                 config.alpn_protocols = vec![b"h2".to_vec()];
                 Ok(config)
             },
@@ -90,71 +152,21 @@ impl ServerTls {
         Self::new(
             move || Vec::clone(&files),
             move || {
-                let verifier = match &client_ca {
-                    Some(ca) => {
-                        WebPkiClientVerifier::builder_with_provider(roots(ca)?.into(), provider())
-                            .allow_unauthenticated()
-                            .build()
-                            .map_err(|error| fault(ca, error))?
-                    }
-                    None => WebPkiClientVerifier::no_client_auth(),
-                };
                 let builder = ServerConfig::builder_with_provider(provider())
                     .with_safe_default_protocol_versions()
-                    .expect(VERSIONS)
-                    .with_client_cert_verifier(verifier);
-                let mut config =
-                    identity.apply(|chain, key| builder.with_single_cert(chain, key))?;
+                    .expect(VERSIONS);
+                let builder = match &client_ca {
+                    Some(ca) => {
+                        let verifier = verifier::of_clients(Pem::read(ca)?.authorities()?);
+                        builder.with_client_cert_verifier(verifier.map_err(|e| fault(ca, e))?)
+                    }
+                    None => builder.with_no_client_auth(),
+                };
+                let mut config = builder.with_cert_resolver(identity.read()?.0);
                 config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
                 config.ignore_client_order = true;
                 Ok(config)
             },
         )
     }
-}
-
-impl KeyPair {
-    fn files(&self) -> [PathBuf; 2] {
-        [self.certificate.clone(), self.key.clone()]
-    }
-
-    fn apply<T>(
-        &self,
-        with: impl FnOnce(
-            Vec<CertificateDer<'static>>,
-            PrivateKeyDer<'static>,
-        ) -> Result<T, rustls::Error>,
-    ) -> Result<T, Error> {
-        let chain = certificates(&self.certificate)?;
-        let key = PrivateKeyDer::from_pem_file(&self.key).map_err(|error| {
-            fault(
-                &self.key,
-                format_args!("cannot read a PEM private key: {error}"),
-            )
-        })?;
-        with(chain, key).map_err(|error| {
-            fault(
-                &self.key,
-                format_args!("not a usable key for {:?}: {error}", self.certificate),
-            )
-        })
-    }
-}
-
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
-    let chain: Vec<_> = CertificateDer::pem_file_iter(path)
-        .and_then(Iterator::collect)
-        .map_err(|error| fault(path, format_args!("cannot read PEM certificates: {error}")))?;
-    if chain.is_empty() {
-        return Err(fault(path, "holds no PEM certificate"));
-    }
-    Ok(chain)
-}
-
-fn roots(path: &Path) -> Result<RootCertStore, Error> {
-    let mut roots = RootCertStore::empty();
-    for certificate in certificates(path)? {
-        roots.add(certificate).map_err(|error| fault(path, error))?;
-    }
-    Ok(roots)
 }

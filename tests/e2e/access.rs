@@ -1,5 +1,7 @@
 //! Who may read on listeners that have no RBAC behind them.
 
+mod certificates;
+
 use std::os::unix::fs::PermissionsExt;
 
 use support::{Etcd, Http, Pki, Sidecar, SidecarBuilder, eventually};

@@ -4,6 +4,10 @@ use std::fs;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, UNIX_EPOCH};
 
+use openssl::asn1::Asn1Time;
+use openssl::hash::MessageDigest;
+use openssl::pkey::{PKey, Private};
+use openssl::x509::{X509, X509Builder, X509Name};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
     KeyPair,
@@ -26,6 +30,14 @@ pub struct Identity {
     pub key: String,
 }
 
+impl Identity {
+    /// Its key, for OpenSSL.
+    pub fn private_key(&self) -> PKey<Private> {
+        let pem = fs::read(&self.key).expect("read a key");
+        PKey::private_key_from_pem(&pem).expect("a PEM key")
+    }
+}
+
 impl Default for Pki {
     fn default() -> Self {
         Self::new()
@@ -35,11 +47,17 @@ impl Default for Pki {
 impl Pki {
     /// A new authority that nobody trusts yet.
     pub fn new() -> Self {
+        Self::with(|_| {})
+    }
+
+    /// The same, after a change to its own certificate.
+    pub fn with(set: impl FnOnce(&mut CertificateParams)) -> Self {
         let mut params = CertificateParams::default();
         params
             .distinguished_name
             .push(DnType::CommonName, "test authority");
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        set(&mut params);
         let pki = Self {
             issuer: CertifiedIssuer::self_signed(params, new_key()).expect("sign the authority"),
             folder: TempDir::new().expect("create a folder"),
@@ -92,6 +110,72 @@ impl Pki {
         self.issue(params)
     }
 
+    /// The authority's own certificate and key.
+    pub fn authority(&self) -> Identity {
+        let key = self.write("ca.key", &self.issuer.key().serialize_pem());
+        Identity {
+            cert: self.ca(),
+            key,
+        }
+    }
+
+    /// A server's identity for `hosts` that is its own authority, with CA:TRUE.
+    pub fn self_signed(
+        &self,
+        hosts: &[&str],
+        set: impl FnOnce(&mut CertificateParams),
+    ) -> Identity {
+        let hosts: Vec<_> = hosts.iter().map(ToString::to_string).collect();
+        let mut params = CertificateParams::new(hosts).expect("valid host names");
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        set(&mut params);
+        let key = new_key();
+        let cert = params.self_signed(&key).expect("sign a certificate");
+        self.keep(&cert.pem(), &key.serialize_pem())
+    }
+
+    /// An X.509 version 1 identity, as `openssl x509 -req` used to make without an extension file.
+    /// It is valid for one more day, and its file ends with the certificate of its `issuer`.
+    pub fn version_1(&self, user: &str, group: &str, issuer: &Identity) -> Identity {
+        self.version_1_with(user, group, issuer, 1, MessageDigest::sha256())
+    }
+
+    /// The same, until so many `days` from now, and signed with `digest`.
+    pub fn version_1_with(
+        &self,
+        user: &str,
+        group: &str,
+        issuer: &Identity,
+        days: i64,
+        digest: MessageDigest,
+    ) -> Identity {
+        let (key, above) = (
+            new_key().serialize_pem(),
+            fs::read_to_string(&issuer.cert).expect("read a certificate"),
+        );
+        let build = || {
+            let now = UNIX_EPOCH
+                .elapsed()
+                .expect("a clock past 1970")
+                .as_secs()
+                .cast_signed();
+            let day = |days: i64| Asn1Time::from_unix(now + days * 86_400);
+            let mut subject = X509Name::builder()?;
+            subject.append_entry_by_text("O", group)?;
+            subject.append_entry_by_text("CN", user)?;
+            let mut cert = X509Builder::new()?;
+            cert.set_subject_name(&subject.build())?;
+            cert.set_issuer_name(X509::from_pem(above.as_bytes())?.subject_name())?;
+            cert.set_not_before(&*day(-7)?)?;
+            cert.set_not_after(&*day(days)?)?;
+            cert.set_pubkey(&*PKey::private_key_from_pem(key.as_bytes())?)?;
+            cert.sign(&issuer.private_key(), digest)?;
+            cert.build().to_pem()
+        };
+        let cert = String::from_utf8(build().expect("sign a certificate")).expect("PEM is text");
+        self.keep(&(cert + &above), &key)
+    }
+
     /// The paths of a new public key and its private key, for signing tokens.
     pub(crate) fn signing_keys(&self) -> (String, String) {
         let key = new_key();
@@ -109,10 +193,14 @@ impl Pki {
         let cert = params
             .signed_by(&key, &self.issuer)
             .expect("sign a certificate");
+        self.keep(&cert.pem(), &key.serialize_pem())
+    }
+
+    fn keep(&self, cert: &str, key: &str) -> Identity {
         let serial = self.serial();
         Identity {
-            cert: self.write(&format!("{serial}.crt"), &cert.pem()),
-            key: self.write(&format!("{serial}.key"), &key.serialize_pem()),
+            cert: self.write(&format!("{serial}.crt"), cert),
+            key: self.write(&format!("{serial}.key"), key),
         }
     }
 
