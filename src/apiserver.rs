@@ -1,15 +1,20 @@
-//! Talks to kube-apiserver, either as the sidecar or as nobody.
+//! The one client of kube-apiserver. It speaks as the user of a kubeconfig, or as nobody.
 //!
 //! The two never share a connection, so a request that is sent as nobody cannot pick up the
 //! sidecar's certificate. Both speak HTTP/1.1: upgrades need it, and on a shared HTTP/2 connection
 //! one caller's watches would use up the streams and the window of all the others.
 
+mod clients;
 pub mod forward;
+mod impersonation;
 mod kubeconfig;
+mod plugin;
+mod transport;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Version};
 use http_body_util::{BodyExt, Full, Limited};
@@ -18,9 +23,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 use tonic::body::Body;
-use tower::{BoxError, ServiceExt};
+use tower::BoxError;
 
-use self::kubeconfig::Clients;
+use self::clients::{Clients, Owner};
+pub use self::impersonation::UserInfo;
 use crate::tls::{self, Reloading};
 
 /// How long one of the sidecar's own questions may take.
@@ -38,6 +44,8 @@ pub enum Error {
     Silent,
     #[error("kube-apiserver answered the user in --apiserver-kubeconfig with {0}: {1}")]
     Refused(StatusCode, String),
+    #[error("the kubeconfig's exec plugin {0:?} failed: {1}")]
+    Plugin(PathBuf, String),
     #[error("an authorizer of kube-apiserver failed: {0}")]
     Authorizer(String),
     /// With no detail, since the answer to a TokenReview repeats the token.
@@ -47,31 +55,52 @@ pub enum Error {
 
 impl From<BoxError> for Error {
     fn from(error: BoxError) -> Self {
-        let first: &dyn std::error::Error = &*error;
-        let causes = std::iter::successors(Some(first), |error| error.source());
-        Self::Unreachable(causes.last().unwrap_or(first).to_string())
+        Self::Unreachable(root_cause(&*error))
     }
+}
+
+fn root_cause(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    causes.last().unwrap_or(error).to_string()
 }
 
 /// Whose credentials a request carries, besides any in its own headers.
 #[derive(Debug, Clone, Copy)]
 pub enum Sender {
+    /// The kubeconfig's user.
     Sidecar,
     Nobody,
 }
 
+/// A request goes to the kubeconfig's server whatever its URI says, and has that user's credentials
+/// only if its [`Sender`] asks for them.
 pub struct ApiServer {
     clients: Reloading<Clients>,
     questions: Semaphore,
 }
 
 impl ApiServer {
-    /// Connects to nothing yet. The kubeconfig and its files are read again when they change.
+    /// For the sidecar, which refuses a server that cannot be verified. It connects to nothing yet.
+    /// The kubeconfig and its files are read again when they change.
     pub fn new(kubeconfig: &Path) -> Result<Self, tls::Error> {
+        Self::load(kubeconfig, Owner::Sidecar)
+    }
+
+    /// For a command, which sends no credentials but its user's, and so takes what kubectl takes.
+    pub fn for_user(kubeconfig: &Path, context: Option<String>) -> Result<Self, tls::Error> {
+        Self::load(kubeconfig, Owner::User { context })
+    }
+
+    fn load(kubeconfig: &Path, owner: Owner) -> Result<Self, tls::Error> {
         Ok(Self {
-            clients: kubeconfig::load(kubeconfig)?,
+            clients: clients::load(kubeconfig, owner)?,
             questions: Semaphore::new(QUESTIONS_AT_ONCE),
         })
+    }
+
+    /// Runs the kubeconfig's exec plugin now, if it has one: it may wait for a person to log in.
+    pub async fn log_in(&self) -> Result<(), Error> {
+        self.clients.config().session().await.map(drop)
     }
 
     /// Of the request's URI, only the path and the query count.
@@ -83,13 +112,31 @@ impl ApiServer {
         let clients = self.clients.config();
         *request.uri_mut() = clients.locate(request.uri())?;
         *request.version_mut() = Version::HTTP_11;
-        let client = match sender {
-            Sender::Sidecar => clients.sidecar.clone(),
-            Sender::Nobody => clients.nobody.clone(),
-        };
-        // A watch must not keep the pools of a replaced kubeconfig open.
-        drop(clients);
-        Ok(client.oneshot(request).await?)
+        match sender {
+            Sender::Sidecar => clients.send(request).await,
+            Sender::Nobody => {
+                let response = clients.send_anonymously(request);
+                // A slow answer must not keep the pools of a replaced kubeconfig open.
+                drop(clients);
+                Ok(response.await.map_err(BoxError::from)?)
+            }
+        }
+    }
+
+    /// A request for JSON as the kubeconfig's user, and a reply of at most `longest` bytes.
+    pub async fn fetch(
+        &self,
+        mut request: Request<Body>,
+        longest: usize,
+    ) -> Result<Response<Bytes>, Error> {
+        let json = "application/json";
+        for (name, value) in [(ACCEPT, json), (CONTENT_TYPE, json), (USER_AGENT, AGENT)] {
+            let value = HeaderValue::from_static(value);
+            request.headers_mut().insert(name, value);
+        }
+        let (head, body) = self.send(Sender::Sidecar, request).await?.into_parts();
+        let body = Limited::new(body, longest).collect().await?;
+        Ok(Response::from_parts(head, body.to_bytes()))
     }
 
     /// A question of the sidecar's own: a POST if there is a `body`, or else a GET.
@@ -104,19 +151,13 @@ impl ApiServer {
             *request.method_mut() = Method::POST;
         }
         *request.uri_mut() = http::Uri::from_static(path);
-        let json = "application/json";
-        for (name, value) in [(ACCEPT, json), (CONTENT_TYPE, json), (USER_AGENT, AGENT)] {
-            let value = HeaderValue::from_static(value);
-            request.headers_mut().insert(name, value);
-        }
         let answer = async {
-            let _turn = self.questions.acquire().await;
-            let (head, body) = self.send(Sender::Sidecar, request).await?.into_parts();
-            let body = Limited::new(body, LONGEST_ANSWER).collect().await?;
-            Ok::<_, Error>((head.status, body.to_bytes()))
+            let _permit = self.questions.acquire().await;
+            self.fetch(request, LONGEST_ANSWER).await
         };
         let answer = tokio::time::timeout(PATIENCE, answer).await;
-        let (status, body) = answer.map_err(|_| Error::Silent)??;
+        let answer = answer.map_err(|_| Error::Silent)??;
+        let (status, body) = (answer.status(), answer.into_body());
         if status.is_success() {
             return serde_json::from_slice(&body).map_err(|_| Error::Garbled);
         }

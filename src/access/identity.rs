@@ -1,6 +1,5 @@
 //! Users, and the credentials of a request, read as kube-apiserver reads them.
 
-use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -9,26 +8,17 @@ use http::HeaderMap;
 use http::header::AUTHORIZATION;
 use http::request::Parts;
 use rustls::pki_types::CertificateDer;
-use serde::{Deserialize, Serialize};
+use x509_parser::asn1_rs::Tag;
 use x509_parser::parse_x509_certificate;
 use x509_parser::x509::AttributeTypeAndValue;
 
 use super::cache::{Digest, digest};
+pub use crate::apiserver::UserInfo;
 
 const AUTHENTICATED: &str = "system:authenticated";
 const CREDENTIAL_ID: &str = "authentication.kubernetes.io/credential-id";
 /// The attribute of a certificate's subject that holds a user's uid.
 const UID_ATTRIBUTE: &str = "1.3.6.1.4.1.57683.2";
-
-/// Kubernetes' `UserInfo`.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct UserInfo {
-    pub username: String,
-    pub uid: String,
-    pub groups: Vec<String>,
-    pub extra: BTreeMap<String, Vec<String>>,
-}
 
 /// Someone who has been authenticated.
 #[derive(Debug)]
@@ -70,7 +60,6 @@ impl Certified {
         let parsed = chain.iter().map(|der| parse_x509_certificate(der).ok());
         let parsed: Vec<_> = parsed.map(|both| Some(both?.1)).collect::<Option<_>>()?;
         let subject = parsed.first()?.subject();
-        let text = |attribute: &AttributeTypeAndValue| attribute.as_str().ok().map(str::to_owned);
         let uids = subject
             .iter_attributes()
             .filter(|attribute| attribute.attr_type().to_id_string() == UID_ATTRIBUTE);
@@ -92,6 +81,16 @@ impl Certified {
             user: User::new(info),
             expires: UNIX_EPOCH.checked_add(Duration::from_secs(ends.min()?.try_into().ok()?))?,
         })
+    }
+}
+
+/// Old tools, which are the ones that make version 1 certificates, use the two legacy string types.
+fn text(attribute: &AttributeTypeAndValue) -> Option<String> {
+    let value = attribute.attr_value();
+    match value.tag() {
+        Tag::T61String => Some(value.data.iter().copied().map(char::from).collect()),
+        Tag::BmpString => Some(value.as_bmpstring().ok()?.string()),
+        _ => attribute.as_str().ok().map(str::to_owned),
     }
 }
 

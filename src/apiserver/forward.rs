@@ -3,6 +3,7 @@
 mod headers;
 mod watch;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use http::request::Parts;
@@ -10,14 +11,15 @@ use http::{HeaderValue, Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 use tonic::body::Body;
 
 pub use self::headers::wants_upgrade;
-use crate::access::{Credential, Notes, Peer, impersonates};
+use super::transport::MOST_HEADERS;
+use super::{ApiServer, Sender, UserInfo};
 use crate::api::status::Status;
-use crate::apiserver::{ApiServer, Sender};
 use crate::metrics;
-use crate::net::Lifecycle;
 
 /// Why kube-apiserver must answer. It feeds `Cache-Status` and a metric.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -55,40 +57,48 @@ impl Why {
     }
 }
 
+/// Who sent a request, as far as the request itself cannot tell kube-apiserver.
+pub struct Caller<'a> {
+    pub address: Option<IpAddr>,
+    /// The user of its client certificate. Without one, its own headers say who it is.
+    pub certified: Option<&'a UserInfo>,
+}
+
+/// The sidecar's own credentials go out only beside the name of the user whom it impersonates.
 pub struct Forwarder {
     pub apiserver: Arc<ApiServer>,
     /// Whether the sidecar may impersonate callers who have a certificate.
     pub impersonate: bool,
-    pub lifecycle: Lifecycle,
+    /// Once cancelled, each watch ends after its current event.
+    pub draining: CancellationToken,
+    /// Runs the upgraded connections.
+    pub tunnels: TaskTracker,
 }
 
 impl Forwarder {
-    /// Whether this request's caller can be named to kube-apiserver at all.
-    pub fn can_carry(&self, request: &Parts) -> bool {
-        self.impersonate || !matches!(Credential::of(request), Credential::Certificate(_))
-    }
-
     pub async fn send(
         &self,
         request: &mut Parts,
         body: Incoming,
+        caller: Caller<'_>,
         why: Why,
     ) -> Result<Response<Body>, Status> {
         if request.method == Method::CONNECT {
             return Err(Status::unknown_method());
         }
+        if request.headers.keys_len() > MOST_HEADERS {
+            return Err(Status::bad_request(format!(
+                "cannot forward a request with more than {MOST_HEADERS} different headers"
+            )));
+        }
         let mut outgoing = Request::new(Body::new(body));
         *outgoing.method_mut() = request.method.clone();
         *outgoing.uri_mut() = request.uri.clone();
         *outgoing.headers_mut() = headers::for_apiserver(&request.headers);
-        if let Some(address) = request
-            .extensions
-            .get()
-            .and_then(|peer: &Peer| peer.address)
-        {
+        if let Some(address) = caller.address {
             headers::add_source(outgoing.headers_mut(), address);
         }
-        let sender = self.identify(request, &mut outgoing, why)?;
+        let sender = self.identify(&caller, &mut outgoing, why)?;
         metrics::FORWARDED.with_label_values(&[why.as_str()]).inc();
         let sent = self.apiserver.send(sender, outgoing).await;
         let mut response =
@@ -97,7 +107,7 @@ impl Forwarder {
         let switches = response.status() == StatusCode::SWITCHING_PROTOCOLS;
         if switches && let Some(caller) = request.extensions.remove::<OnUpgrade>() {
             let tunnel = tunnel(caller, hyper::upgrade::on(&mut response));
-            self.lifecycle.connections.spawn(tunnel);
+            self.tunnels.spawn(tunnel);
         }
         let (mut head, body) = response.into_parts();
         headers::strip_hops(&mut head.headers, switches);
@@ -106,7 +116,7 @@ impl Forwarder {
             head.headers.append("cache-status", route);
         }
         let body = match head.status == StatusCode::OK && watch::is_watch(request) {
-            true => watch::until(self.lifecycle.draining.child_token(), &head.headers, body),
+            true => watch::until(self.draining.child_token(), &head.headers, body),
             false => Body::new(body),
         };
         // A new head, so that nothing of the upstream connection comes along in its extensions.
@@ -115,26 +125,15 @@ impl Forwarder {
         Ok(response)
     }
 
-    /// The sidecar's own credentials go out only beside the name of the user whom it impersonates.
     fn identify(
         &self,
-        request: &Parts,
+        caller: &Caller<'_>,
         outgoing: &mut Request<Body>,
         why: Why,
     ) -> Result<Sender, Status> {
-        let user = match Credential::of(request) {
-            Credential::Token(_) | Credential::None => return Ok(Sender::Nobody),
-            Credential::Expired => return Err(Status::unauthorized()),
-            Credential::Certificate(user) => user,
+        let Some(user) = caller.certified else {
+            return Ok(Sender::Nobody);
         };
-        if let Some(notes) = request.extensions.get::<Arc<Notes>>() {
-            notes.note_user(user);
-        }
-        if impersonates(&request.headers) {
-            return Err(Status::forbidden(
-                "a caller with a client certificate cannot impersonate through watchcache; use a token, or ask kube-apiserver",
-            ));
-        }
         if !self.impersonate {
             return Err(Status::forbidden(format!(
                 "only kube-apiserver can answer this ({}), and a client certificate cannot be forwarded; \

@@ -3,6 +3,8 @@
 //! A read is tried here first, after its review. If the outcome is one that kube-apiserver might
 //! not share, nothing has been sent yet, and the request is forwarded instead.
 
+use std::sync::Arc;
+
 use http::request::Parts;
 use http::{Method, StatusCode};
 use hyper::body::Incoming;
@@ -10,9 +12,10 @@ use hyper::body::Incoming;
 use super::discovery::Page;
 use super::reply::Response;
 use super::{Api, Exchange};
-use crate::access::{Attributes, Credential, impersonates};
+use crate::access::{Attributes, Credential, Notes, Peer, User, impersonates};
 use crate::api::path;
-use crate::apiserver::forward::{Forwarder, Why, wants_upgrade};
+use crate::api::status::Status;
+use crate::apiserver::forward::{Caller, Forwarder, Why, wants_upgrade};
 use crate::reads::ReadError;
 
 impl Api {
@@ -27,7 +30,8 @@ impl Api {
         if target.split('/').nth(1) == Some("watchcache") {
             return Box::pin(self.answer(exchange)).await;
         }
-        exchange.can_forward = forwarder.can_carry(request);
+        exchange.can_forward =
+            forwarder.impersonate || !matches!(Credential::of(request), Credential::Certificate(_));
         let why = match (foreseen(request), path::parse(target)) {
             (Some(why), _) => why,
             (None, Ok(Some(path))) => {
@@ -47,7 +51,16 @@ impl Api {
             (None, Err(fault)) => return Err(fault.into()),
         };
         exchange.verb = "forward";
-        let response = Box::pin(forwarder.send(&mut exchange.request, body, why)).await?;
+        let request = &mut exchange.request;
+        let user = certified_user(request)?;
+        let caller = Caller {
+            address: request
+                .extensions
+                .get()
+                .and_then(|peer: &Peer| peer.address),
+            certified: user.as_ref().map(|user| &user.info),
+        };
+        let response = Box::pin(forwarder.send(request, body, caller, why)).await?;
         exchange.forwarded = true;
         Ok(response)
     }
@@ -61,6 +74,24 @@ impl Api {
         };
         self.forwarder.is_none() || Box::pin(judged).await.is_ok()
     }
+}
+
+/// The user to impersonate, since a client certificate cannot be passed on as a token can.
+fn certified_user(request: &Parts) -> Result<Option<Arc<User>>, Status> {
+    let user = match Credential::of(request) {
+        Credential::Token(_) | Credential::None => return Ok(None),
+        Credential::Expired => return Err(Status::unauthorized()),
+        Credential::Certificate(user) => user,
+    };
+    if let Some(notes) = request.extensions.get::<Arc<Notes>>() {
+        notes.note_user(user);
+    }
+    if impersonates(&request.headers) {
+        return Err(Status::forbidden(
+            "a caller with a client certificate cannot impersonate through watchcache; use a token, or ask kube-apiserver",
+        ));
+    }
+    Ok(Some(user.clone()))
 }
 
 /// What sends a request to kube-apiserver whatever its path is.

@@ -1,9 +1,11 @@
 //! `--apiserver-kubeconfig`: the cluster's own access rules, and forwarding.
 
+mod certificates;
 mod controllers;
 mod credentials;
 mod decisions;
 mod forwarding;
+mod kubeconfigs;
 mod start;
 mod unservable;
 

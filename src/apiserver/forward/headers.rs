@@ -4,10 +4,9 @@ use std::net::IpAddr;
 
 use http::header::{AUTHORIZATION, CONNECTION, EXPECT, HOST, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::access::User;
 use crate::api::status::Status;
+use crate::apiserver::{UserInfo, impersonation};
 
 /// These describe one connection, as do any that `Connection` names.
 const HOP_BY_HOP: [&str; 9] = [
@@ -57,7 +56,7 @@ pub fn for_apiserver(received: &HeaderMap) -> HeaderMap {
     let passes = |name: &HeaderName| {
         ![HOST, EXPECT].contains(name) && !name.as_str().starts_with("x-remote-")
     };
-    let mut headers = HeaderMap::with_capacity(received.len());
+    let mut headers = HeaderMap::with_capacity(received.keys_len());
     for (name, value) in received.iter().filter(|(name, _)| passes(name)) {
         headers.append(name, value.clone());
     }
@@ -77,34 +76,13 @@ pub fn add_source(headers: &mut HeaderMap, address: IpAddr) {
 }
 
 /// Names `user` in place of any token. It comes last, so that no header of the caller's undoes it.
-pub fn impersonate(headers: &mut HeaderMap, user: &User) -> Result<(), Status> {
-    let user = &user.info;
+pub fn impersonate(headers: &mut HeaderMap, user: &UserInfo) -> Result<(), Status> {
     headers.remove(AUTHORIZATION);
-    let mut add = |what: &str, text: &str| {
-        let name = HeaderName::try_from(format!("impersonate-{what}")).ok();
-        // A header loses the spaces at its ends, and so would name someone else.
-        let is_exact = !text.is_empty() && text.trim() == text;
-        let value = HeaderValue::try_from(text).ok().filter(|_| is_exact);
-        let (name, value) = name.zip(value).ok_or_else(|| {
-            Status::forbidden(format!(
-                "the certificate's {what} {text:?} cannot be written in a header, so it cannot be impersonated"
-            ))
-        })?;
-        headers.append(name, value);
-        Ok::<_, Status>(())
-    };
-    add("user", &user.username)?;
-    if !user.uid.is_empty() {
-        add("uid", &user.uid)?;
-    }
-    for group in &user.groups {
-        add("group", group)?;
-    }
-    for (key, values) in &user.extra {
-        let what = format!("extra-{}", utf8_percent_encode(key, NON_ALPHANUMERIC));
-        values.iter().try_for_each(|value| add(&what, value))?;
-    }
-    Ok(())
+    impersonation::add(headers, user).map_err(|fault| {
+        Status::forbidden(format!(
+            "the certificate's {fault}, so it cannot be impersonated"
+        ))
+    })
 }
 
 #[cfg(test)]

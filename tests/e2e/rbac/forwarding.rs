@@ -181,3 +181,26 @@ async fn upgrades_pass_both_ways_and_forwarded_watches_end_at_a_drain() {
     assert_eq!(json.next().await, None);
     assert_eq!(protobuf.frame().await.unwrap(), None);
 }
+
+#[tokio::test]
+async fn a_reply_keeps_every_warning() {
+    let world = World::start(|server| server, &[]).await;
+    // The tests' own client takes this many headers only over HTTP/2.
+    let [sidecar, direct] = world.both().map(|http| http.token(ADMIN).http2());
+    let sidecar = (0..150).fold(sidecar, |http, n| http.header(&format!("x-{n}"), "1"));
+    for count in [99, 500] {
+        let mut object = named("warned");
+        for n in 0..count {
+            object[format!("x{n}")] = n.into();
+        }
+        let warnings = async |http: &support::Http| {
+            let path = format!("{DEFAULT_CONFIGMAPS}?dryRun=All");
+            let reply = http.send("POST", &path, Some(&object)).await;
+            assert_eq!(reply.status, 201, "{reply:?}");
+            Vec::from_iter(reply.headers.get_all("warning").iter().cloned())
+        };
+        let expected = warnings(&direct).await;
+        assert!(expected.len() >= 99, "{}", expected.len());
+        assert_eq!(warnings(&sidecar).await, expected);
+    }
+}

@@ -14,6 +14,14 @@ async fn flags_that_would_weaken_rbac_are_refused() {
     let good = pki.kubeconfig(&url, json!({"token": "hunter2"}));
     let broken = folder.path().join("broken").display().to_string();
     fs::write(&broken, "users: [{user: {token: hunter2}").unwrap();
+    let unverified = folder.path().join("unverified").display().to_string();
+    let text = fs::read_to_string(&good).unwrap();
+    let authority = format!(r#""certificate-authority":{}"#, json!(pki.ca()));
+    fs::write(
+        &unverified,
+        text.replace(&authority, r#""insecure-skip-tls-verify":true"#),
+    )
+    .unwrap();
     let on = || Sidecar::on(&plain);
     let with = |kubeconfig: &str| on().cluster(&pki, kubeconfig);
     for (sidecar, text) in [
@@ -33,6 +41,11 @@ async fn flags_that_would_weaken_rbac_are_refused() {
             "cannot be excluded",
         ),
         (with(&pki.kubeconfig(&plain, json!({}))), "must be https"),
+        (
+            with(&pki.kubeconfig(&nowhere.address().to_string(), json!({}))),
+            "must be https",
+        ),
+        (with(&unverified), "without insecure-skip-tls-verify"),
         (
             with(&pki.kubeconfig(&url, json!({"as": ADMIN}))),
             "`as` another",
