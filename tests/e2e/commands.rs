@@ -2,6 +2,7 @@
 
 mod cluster;
 mod inspection;
+mod verify;
 
 use std::io::Read;
 use std::process::{Command, Stdio};

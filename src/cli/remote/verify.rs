@@ -1,20 +1,26 @@
-//! `watchcache verify`: the sidecar's objects beside kube-apiserver's, at one revision.
+//! `watchcache verify`: the sidecar's objects beside kube-apiserver's, each resource at one revision.
 
 mod apiserver;
 mod compare;
 mod fields;
+mod report;
 
 use std::path::PathBuf;
 
 use anyhow::bail;
-use serde::Serialize;
+use futures_util::{StreamExt, stream};
 
-use self::apiserver::ApiServer;
-use self::compare::{Compared, Fault, Side, compare};
+use self::apiserver::{Cluster, Listable};
+use self::compare::{Fault, compare};
+use self::fields::Ignore;
+use self::report::{Left, Report};
 use super::resolve::resources;
 use super::server::Server;
-use crate::cli::terminal::{BAD, Data, GOOD, NOTE, PLAIN, Table, Terminal, printable, progress};
+use crate::cli::terminal::{Data, Terminal, printable, progress};
 use crate::inspect::resources::Resources;
+
+/// kube-apiserver takes about 0.1 s to confirm that its cache of a resource is current.
+const RESOURCES_AT_ONCE: usize = 4;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  watchcache verify --kubeconfig ~/.kube/config")]
@@ -25,6 +31,9 @@ pub struct Args {
     /// The kubeconfig's context, if not its current one
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
+    /// Overlook differences at or below this JSONPath, such as .spec.containers[*].image; may be repeated
+    #[arg(long, value_name = "PATH")]
+    ignore: Vec<Ignore>,
     /// The format, if not text
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Data>,
@@ -32,49 +41,38 @@ pub struct Args {
     server: Server,
 }
 
-#[derive(Default, Serialize)]
-struct Report {
-    compared: Vec<Compared>,
-    /// What one side does not serve, or not to this caller.
-    skipped: Vec<Left>,
-    /// What should have been compared, and could not be.
-    failed: Vec<Left>,
-}
-
-#[derive(Serialize)]
-struct Left {
-    resource: String,
-    reason: String,
-}
-
 pub async fn run(args: Args, terminal: &mut Terminal) -> anyhow::Result<()> {
     let client = args.server.client()?;
-    let apiserver = ApiServer::new(&args.kubeconfig, args.context).await?;
+    let cluster = Cluster::new(&args.kubeconfig, args.context).await?;
     let Resources {
         resources: served,
         unreadable_groups,
     } = resources(&client).await?;
-    let (listable, skipped) = apiserver.discover().await?;
-    let mut report = Report {
-        skipped,
-        ..Report::default()
-    };
-    let bar = progress("", Some(listable.len()));
-    let mut revision = None;
-    for resource in bar.wrap_iter(listable.iter()) {
-        bar.set_message(printable(&resource.name()).into_owned());
+    let (listable, skipped) = cluster.discover().await?;
+    let mut report = Report::new(skipped, &args.ignore);
+    let outcome = async |resource: &Listable| {
         // Asking for a resource whose CRD is unreadable brings out the reason.
         let is_broken = unreadable_groups.contains(&resource.group);
-        let outcome = match is_broken || served.iter().any(|names| resource.is(names)) {
-            true => compare(&apiserver, &client, resource, &mut revision).await,
+        match is_broken || served.iter().any(|names| resource.is(names)) {
+            true => compare(&cluster, &client, resource, &args.ignore).await,
             false => Err(Fault::Refused(format!(
                 "watchcache does not serve it in {}: it is not in this etcd, is excluded, or needs conversion",
                 resource.version
             ))),
+        }
+    };
+    let mut outcomes = stream::iter(&listable)
+        .map(outcome)
+        .buffered(RESOURCES_AT_ONCE);
+    let bar = progress("", Some(listable.len()));
+    for resource in bar.wrap_iter(listable.iter()) {
+        bar.set_message(printable(&resource.name()).into_owned());
+        let Some(outcome) = outcomes.next().await else {
+            break;
         };
         let (list, reason) = match outcome {
             Ok(compared) => {
-                report.compared.push(compared);
+                report.add(compared);
                 continue;
             }
             Err(Fault::Refused(reason)) => (&mut report.skipped, reason),
@@ -88,50 +86,11 @@ pub async fn run(args: Args, terminal: &mut Terminal) -> anyhow::Result<()> {
         Some(data) => terminal.lines(&data.text(&report)?),
         None => report.print(terminal),
     }
-    let differing: usize = report.compared.iter().map(|r| r.differing.len()).sum();
+    let differing = report.differing();
     match (differing, report.failed.len()) {
         (0, 0) if report.compared.is_empty() => bail!("no resource could be compared"),
         (0, 0) => Ok(()),
         (0, failed) => bail!("the comparison failed for {failed} of the resources"),
         _ => bail!("watchcache and kube-apiserver differ in {differing} of the objects"),
-    }
-}
-
-impl Report {
-    fn print(&self, terminal: &mut Terminal) {
-        let mut table = Table::default();
-        for (style, what, list) in [
-            (NOTE, "skipped", &self.skipped),
-            (BAD, "failed", &self.failed),
-        ] {
-            for left in list {
-                table.row(style, &[what, &left.resource, &left.reason]);
-            }
-        }
-        table.print(terminal);
-        for compared in &self.compared {
-            for object in &compared.differing {
-                let how = match object.only_in {
-                    Some(Side::Apiserver) => "is only in kube-apiserver",
-                    Some(Side::Watchcache) => "is only in watchcache",
-                    None => "differs",
-                };
-                terminal.line(BAD, &format!("{} {} {how}", compared.resource, object.key));
-                for field in &object.fields {
-                    terminal.line(PLAIN, &format!("  {field}"));
-                }
-            }
-        }
-        let mut revisions = Vec::from_iter(self.compared.iter().map(|r| r.revision.to_string()));
-        revisions.dedup();
-        let objects: usize = self.compared.iter().map(|r| r.objects).sum();
-        let differing: usize = self.compared.iter().map(|r| r.differing.len()).sum();
-        let (resources, revisions) = (self.compared.len(), revisions.join(", then "));
-        if resources > 0 {
-            terminal.line(
-                if differing == 0 { GOOD } else { BAD },
-                &format!("Compared {objects} objects of {resources} resources at revision {revisions}: {differing} differ."),
-            );
-        }
     }
 }

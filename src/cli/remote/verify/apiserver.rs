@@ -4,14 +4,15 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tonic::body::Body;
 
-use super::Left;
 use super::compare::{Fault, PAGE};
+use super::report::Left;
 use crate::api::builtin;
+use crate::apiserver::{self, ApiServer};
 use crate::cli::remote::resolve::qualified;
 use crate::codec;
 use crate::inspect::resources::Names;
@@ -19,7 +20,10 @@ use crate::inspect::resources::Names;
 /// A little over kube-apiserver's own limit on a request.
 const PATIENCE: Duration = Duration::from_secs(70);
 
-pub struct ApiServer(kube::Client);
+/// Of an error that is not a Status.
+const LONGEST_LINE: usize = 100;
+
+pub struct Cluster(ApiServer);
 
 pub struct Listable {
     pub group: String,
@@ -50,23 +54,12 @@ impl Listable {
     }
 }
 
-impl ApiServer {
+impl Cluster {
     pub async fn new(kubeconfig: &Path, context: Option<String>) -> anyhow::Result<Self> {
-        let options = KubeConfigOptions {
-            context,
-            ..KubeConfigOptions::default()
-        };
-        let open = async {
-            std::fs::metadata(kubeconfig)?;
-            // The parser's own message quotes lines of the file, which holds credentials.
-            let file = Kubeconfig::read_from(kubeconfig).ok();
-            let file = file.context("it cannot be read as a kubeconfig")?;
-            let config = kube::Config::from_custom_kubeconfig(file, &options).await?;
-            anyhow::Ok(Self(config.try_into()?))
-        };
-        // kube's messages already hold their causes.
-        let fault = |error| anyhow::anyhow!("cannot use --kubeconfig {kubeconfig:?}: {error}");
-        open.await.map_err(fault)
+        let apiserver = ApiServer::for_user(kubeconfig, context)
+            .map_err(|error| anyhow::anyhow!("cannot use --kubeconfig {error}"))?;
+        apiserver.log_in().await?;
+        Ok(Self(apiserver))
     }
 
     /// Each resource that can be listed, in its preferred version; and what cannot be.
@@ -114,42 +107,31 @@ impl ApiServer {
         Ok((listable, left))
     }
 
-    /// The page after `token`; or with an empty one the first page, at `revision` or the latest.
-    pub async fn page(
-        &self,
-        resource: &Listable,
-        revision: Option<i64>,
-        token: &str,
-    ) -> Result<Page, Fault> {
-        let from = match revision {
-            Some(at) if token.is_empty() => {
-                format!("resourceVersion={at}&resourceVersionMatch=Exact")
-            }
-            _ => format!(
-                "continue={}",
-                String::from_iter(form_urlencoded::byte_serialize(token.as_bytes()))
-            ),
-        };
+    /// The page after `token`; or with an empty one the first page, at the latest revision.
+    pub async fn page(&self, resource: &Listable, token: &str) -> Result<Page, Fault> {
+        let token = String::from_iter(form_urlencoded::byte_serialize(token.as_bytes()));
         let base = base(&resource.group, &resource.version);
-        self.get(&format!("{base}/{}?limit={PAGE}&{from}", resource.plural))
-            .await
+        self.get(&format!(
+            "{base}/{}?limit={PAGE}&continue={token}",
+            resource.plural
+        ))
+        .await
     }
 
     async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Fault> {
         let said = |why: &dyn std::fmt::Display| format!("kube-apiserver: {why}");
         let failed = |why: &dyn std::fmt::Display| Fault::Failed(said(why));
         let request = http::Request::get(path)
-            .body(kube::client::Body::empty())
+            .body(Body::empty())
             .map_err(|e| failed(&e))?;
-        let exchange = async {
-            let (head, body) = self.0.send(request).await?.into_parts();
-            Ok::<_, kube::Error>((head, body.collect_bytes().await?))
-        };
-        let reply = tokio::time::timeout(PATIENCE, exchange)
+        let reply = tokio::time::timeout(PATIENCE, self.0.fetch(request, usize::MAX))
             .await
             .map_err(|_| failed(&"no answer"))?;
-        let (head, body) =
-            reply.map_err(|error| failed(&anyhow::Error::from(error).root_cause()))?;
+        let reply = reply.map_err(|error| match error {
+            apiserver::Error::Unreachable(cause) => failed(&cause),
+            other => Fault::Failed(other.to_string()),
+        });
+        let (head, body) = reply?.into_parts();
         let mut routes = head.headers.get_all("cache-status").into_iter();
         if routes.any(|route| route.as_bytes().starts_with(b"watchcache")) {
             let why = "--kubeconfig names a watchcache, which would agree with itself; name kube-apiserver";
@@ -161,7 +143,17 @@ impl ApiServer {
             return read.ok_or_else(|| failed(&"not the expected JSON"));
         }
         let status: Value = serde_json::from_slice(&body).unwrap_or_default();
-        let message = said(&status["message"].as_str().unwrap_or(head.status.as_str()));
+        // Go answers plain HTTP on a TLS port with one line of text, which says so.
+        let line = String::from_iter(
+            String::from_utf8_lossy(&body)
+                .trim()
+                .chars()
+                .take(LONGEST_LINE),
+        );
+        let message = match status["message"].as_str() {
+            Some(message) => said(&message),
+            None => said(&format_args!("{} {line:?}", head.status.as_str())),
+        };
         Err(match head.status.as_u16() {
             403 | 404 => Fault::Refused(message),
             410 => Fault::Expired(message),

@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::apiserver::{ApiServer, Listable, text};
-use super::fields::{Field, differences};
+use super::apiserver::{Cluster, Listable, Page, text};
+use super::fields::{Field, Ignore, differences};
 use crate::client::{self, At, Client, ErrorKind, Key, ListOptions, Query};
 use crate::codec::{self, DecodeError};
 
@@ -44,6 +44,9 @@ pub struct Compared {
     pub revision: i64,
     pub objects: usize,
     pub differing: Vec<Differing>,
+    /// For each ignored path, the objects in which it hid a difference.
+    #[serde(skip)]
+    pub ignored: Vec<usize>,
 }
 
 #[derive(Serialize)]
@@ -56,51 +59,73 @@ pub struct Differing {
     pub fields: Vec<Field>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Side {
     Apiserver,
     Watchcache,
 }
 
-/// Compares at `revision`. If there is none yet, or it has been compacted, kube-apiserver's latest
-/// takes its place: a sidecar that lags must not choose.
+/// Compares at the revision of kube-apiserver's own list: a sidecar that lags must not choose, and
+/// another resource's revision may be that of another etcd. After a compaction it starts over, once.
 pub async fn compare(
-    apiserver: &ApiServer,
+    cluster: &Cluster,
     client: &Client,
     resource: &Listable,
-    revision: &mut Option<i64>,
+    ignore: &[Ignore],
 ) -> Result<Compared, Fault> {
-    match attempt(apiserver, client, resource, revision).await {
-        Err(Fault::Expired(_)) => {
-            *revision = None;
-            attempt(apiserver, client, resource, revision).await
-        }
+    match attempt(cluster, client, resource, ignore).await {
+        Err(Fault::Expired(_)) => attempt(cluster, client, resource, ignore).await,
         outcome => outcome,
     }
 }
 
-async fn attempt(
-    apiserver: &ApiServer,
+/// kube-apiserver's first page, and its revision. If both sides read one etcd, that revision lies
+/// between those of the sidecar's consistent reads before and after it.
+async fn first_page(
+    cluster: &Cluster,
     client: &Client,
     resource: &Listable,
-    revision: &mut Option<i64>,
-) -> Result<Compared, Fault> {
-    let first = apiserver.page(resource, *revision, "").await?;
-    let at = first.metadata.resource_version.parse();
+    query: &Query,
+) -> Result<(Page, i64), Fault> {
+    let latest = async || {
+        let options = ListOptions::default().limit(1);
+        let list = client.list::<Box<RawValue>>(query, &options).await;
+        list.map(|list| list.revision)
+    };
+    let before = latest().await?;
+    let page = cluster.page(resource, "").await?;
+    let at: Result<i64, _> = page.metadata.resource_version.parse();
     let at = at.map_err(|_| Fault::Failed("kube-apiserver: its list has no revision".into()))?;
-    let at = *revision.get_or_insert(at);
+    if at < before || (at > before && at > latest().await?) {
+        return Err(Fault::Failed(format!(
+            "kube-apiserver keeps it in another etcd, which is at revision {at} where watchcache's is at {before}; \
+             give watchcache the --etcd-servers and --etcd-servers-overrides of kube-apiserver"
+        )));
+    }
+    Ok((page, at))
+}
+
+async fn attempt(
+    cluster: &Cluster,
+    client: &Client,
+    resource: &Listable,
+    ignore: &[Ignore],
+) -> Result<Compared, Fault> {
+    let query = Query::new(&resource.group, &resource.plural).version(&resource.version);
+    let (first, at) = first_page(cluster, client, resource, &query).await?;
     let mut pairs = Pairs {
         unpaired: BTreeMap::new(),
         is_secret: resource.name() == "secrets",
+        ignore,
         compared: Compared {
             resource: resource.name(),
             revision: at,
             objects: 0,
             differing: Vec::new(),
+            ignored: vec![0; ignore.len()],
         },
     };
-    let query = Query::new(&resource.group, &resource.plural).version(&resource.version);
     let mut theirs = Some(first);
     let mut ours = Some(ListOptions::default().at(At::Exact(at)).limit(PAGE));
     while theirs.is_some() || ours.is_some() {
@@ -110,7 +135,7 @@ async fn attempt(
             }
             let token = page.metadata.r#continue;
             if !token.is_empty() {
-                theirs = Some(apiserver.page(resource, None, &token).await?);
+                theirs = Some(cluster.page(resource, &token).await?);
             }
         }
         if let Some(options) = ours.take() {
@@ -138,13 +163,14 @@ async fn attempt(
     Ok(pairs.finish())
 }
 
-struct Pairs {
+struct Pairs<'a> {
     unpaired: BTreeMap<Key, (Side, Value)>,
     is_secret: bool,
+    ignore: &'a [Ignore],
     compared: Compared,
 }
 
-impl Pairs {
+impl Pairs<'_> {
     fn add(&mut self, side: Side, object: Value) {
         let metadata = &object["metadata"];
         let key = Key::new(text(&metadata["namespace"]), text(&metadata["name"]));
@@ -167,7 +193,11 @@ impl Pairs {
             members.remove("kind");
             members.remove("apiVersion");
         }
-        self.record(&key, None, differences(&theirs, &ours, self.is_secret));
+        let found = differences(&theirs, &ours, self.is_secret, self.ignore);
+        for index in found.ignored {
+            self.compared.ignored[index] += 1;
+        }
+        self.record(&key, None, found.fields);
     }
 
     fn record(&mut self, key: &Key, only_in: Option<Side>, fields: Vec<Field>) {
