@@ -135,7 +135,8 @@ fn listen(
             forwarder: plan.cluster.map(|cluster| Forwarder {
                 apiserver: cluster.apiserver,
                 impersonate: args.apiserver.forward_by_impersonation,
-                lifecycle: lifecycle.clone(),
+                draining: lifecycle.draining.clone(),
+                tunnels: lifecycle.connections.clone(),
             }),
         };
         let handler = access_log::wrap("http", args.access.access_log, api.handler());

@@ -11,6 +11,7 @@ use super::schema::{Message, Shape, Type};
 use super::stored::{Header, Metadata, Stored, Text, find_kind};
 use super::wire::{self, payloads};
 use super::{custom, json, to_json, tree};
+use crate::api::jsonpath;
 use crate::api::resource::{Resource, SelectableField};
 
 /// Field numbers of an object, and of its ObjectMeta.
@@ -172,10 +173,7 @@ impl<'a> Object<'a> {
                 ..
             } => {
                 let tree = tree.get_or_init(|| served_tree(*resource, text).unwrap_or_default());
-                match rest
-                    .split_terminator('.')
-                    .fold(&tree[first], |value, key| &value[key])
-                {
+                match jsonpath::at(&tree[first], rest) {
                     Value::String(text) => Some(text.into()),
                     Value::Null | Value::Array(_) | Value::Object(_) => None,
                     scalar => {

@@ -7,6 +7,7 @@ use std::fmt;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 
 use super::error::{DecodeError, Fault};
 use super::schema::{self, Form, Message};
@@ -96,19 +97,40 @@ pub struct Header<'a> {
     pub metadata: Metadata<'a>,
 }
 
+/// As in the served metadata of a custom resource, a member of the wrong type is absent.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Metadata<'a> {
-    #[serde(borrow)]
+    #[serde(borrow, deserialize_with = "if_well_formed")]
     pub name: Option<Text<'a>>,
+    #[serde(deserialize_with = "if_well_formed")]
     pub namespace: Option<Text<'a>>,
+    #[serde(deserialize_with = "if_well_formed")]
     pub uid: Option<Text<'a>>,
+    #[serde(deserialize_with = "if_well_formed")]
     pub labels: Option<BTreeMap<Text<'a>, Text<'a>>>,
 }
 
-/// A string that is borrowed unless it has escapes, even inside a map or an option.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-pub struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+/// A string that is borrowed unless it has escapes, even inside a map or an option. As in Go, null
+/// is the empty string.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Text<'a>(pub Cow<'a, str>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
+
+        let text = Option::<Borrowed>::deserialize(source)?;
+        Ok(Self(text.map(|text| text.0).unwrap_or_default()))
+    }
+}
+
+fn if_well_formed<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    source: D,
+) -> Result<Option<T>, D::Error> {
+    Ok(serde_json::from_str(<&RawValue>::deserialize(source)?.get()).ok())
+}
 
 impl std::borrow::Borrow<str> for Text<'_> {
     fn borrow(&self) -> &str {

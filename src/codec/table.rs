@@ -3,7 +3,6 @@
 mod age;
 mod builtin;
 mod custom;
-mod jsonpath;
 
 use serde_json::Value;
 

@@ -86,9 +86,3 @@ pub fn write_protobuf(ty: Type, text: &str, out: &mut Vec<u8>) -> Result<(), Fau
     }
     Ok(())
 }
-
-/// Whether `text` is a Time that can be stored, and written again.
-pub fn is_valid(text: &str) -> bool {
-    let mut payload = Vec::new();
-    write_protobuf(Type::Time, text, &mut payload).is_ok() && read(Type::Time, &payload).is_ok()
-}

@@ -159,11 +159,12 @@ async fn managed_fields_are_dropped_only_for_those_who_ask() {
     let dropping = http.accept("application/json;drop=metadata.managedFields");
     let mut watch = dropping.watch(&format!("{CONFIGMAPS}?watch=1")).await;
     assert_eq!(watch.event().await["object"], expected);
+    let unknown = http.accept("application/json;drop=metadata.labels");
     assert_eq!(
-        http.accept("application/json;drop=metadata.labels")
-            .get(&object)
-            .await
-            .status,
-        406
+        unknown.get(&object).await.json(),
+        http.get(&object).await.json()
     );
+    let both = http.accept("application/json;drop=metadata.managedFields+spec.unknown");
+    let metadata = &both.get(&object).await.json()["metadata"];
+    assert_eq!(metadata, &expected["metadata"]);
 }
