@@ -9,6 +9,7 @@ pub mod forward;
 mod impersonation;
 mod kubeconfig;
 mod plugin;
+mod storage;
 mod transport;
 
 use std::path::{Path, PathBuf};

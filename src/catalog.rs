@@ -5,20 +5,25 @@
 
 mod activity;
 mod cluster;
+mod coverage;
 mod index;
 mod inventory;
 mod layout;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arc_swap::ArcSwapOption;
 use bytes::Bytes;
+use parking_lot::Mutex;
 use quick_cache::sync::Cache;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 pub use self::activity::{observe, sweep};
 pub use self::cluster::{LateFailures, Mode};
+pub use self::coverage::{Emptiness, Storage};
 pub use self::index::{ObjectIndexer, label_term, node_term};
 pub use self::layout::{Layout, Owner};
 use crate::api::custom;
@@ -107,6 +112,10 @@ pub struct Catalog {
     adopted: CancellationToken,
     /// By the CRD's key: the value that was parsed, and what came of it.
     parsed: Cache<Key, (Bytes, Versions)>,
+    /// `None` until kube-apiserver has been asked.
+    storage: watch::Sender<Option<Arc<Storage>>>,
+    /// The directories of built-in resources that an object has been deleted from.
+    emptied: Mutex<HashSet<String>>,
 }
 
 impl Catalog {
@@ -124,6 +133,8 @@ impl Catalog {
             stores,
             builtin,
             parsed: Cache::new(PARSED_DEFINITIONS),
+            storage: watch::Sender::default(),
+            emptied: Mutex::default(),
         })
     }
 

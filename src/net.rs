@@ -3,6 +3,7 @@
 pub mod access_log;
 mod connection;
 mod cork;
+mod escape;
 pub mod frame;
 mod listener;
 mod reply;

@@ -26,7 +26,7 @@ use crate::api::accept::Form;
 use crate::api::options::{At, Params};
 use crate::api::path::ResourcePath;
 use crate::api::status::Status;
-use crate::catalog::{Catalog, Served};
+use crate::catalog::{Catalog, Emptiness, Served};
 use crate::metrics;
 use crate::store::{Entry, Query, Revision, Shape, Source, Trace, Want};
 
@@ -91,11 +91,30 @@ impl Reads {
             message: format!("the server has no resource {resource:?} in group {group:?}, version {version:?}; name it by its plural"),
             ..Status::unknown_path()
         })?;
+        self.check_coverage(&served, false).await?;
         Ok(Target {
             served,
             namespace: path.namespace,
             name: path.name,
         })
+    }
+
+    /// Fails if the resource looks empty and that may be wrong. Without proof, only a caller who
+    /// `can_forward` is sent to kube-apiserver.
+    pub async fn check_coverage(
+        &self,
+        served: &Served,
+        can_forward: bool,
+    ) -> Result<(), ReadError> {
+        let why = match self.catalog.emptiness(served).await {
+            Emptiness::Wrong(why) => why,
+            Emptiness::Unproven if can_forward => "it may be kept in another etcd",
+            _ => return Ok(()),
+        };
+        let name = served.resource.qualified_name();
+        Err(ReadError::Unservable(format!(
+            "watchcache cannot serve {name}: {why}"
+        )))
     }
 
     pub fn renderer(&self, served: &Served, form: impl Into<Form>) -> Renderer {

@@ -1,5 +1,5 @@
-# All that the user in --apiserver-kubeconfig needs: to ask who is calling, whether they may, and
-# which release the cluster runs. It can read and write no object.
+# All that the user in --apiserver-kubeconfig needs: to ask who is calling, whether they may,
+# which release the cluster runs, and where it keeps its objects. It can read and write no object.
 # For a sidecar that runs under a ServiceAccount, make that the subject.
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -13,7 +13,7 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
-  - nonResourceURLs: [/version]
+  - nonResourceURLs: [/version, /readyz, /metrics]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -48,6 +48,7 @@ pub async fn observe(catalog: Arc<Catalog>, store: Arc<Store>) {
     loop {
         let (state, mut observer) = store.observe().await;
         if was_rebuilt {
+            catalog.warn_of_no_cluster(&store, state.snapshot());
             for served in catalog.stored(&store, state.snapshot()) {
                 served.metrics.initialized(state.revision().0);
             }
@@ -91,6 +92,12 @@ fn count_change(catalog: &Catalog, snapshot: &Snapshot, change: &Change) {
         return;
     };
     served.metrics.changed(change.revision.0);
+    if change.current.is_none() && served.definition.is_none() {
+        catalog
+            .emptied
+            .lock()
+            .insert(served.resource.directory.clone());
+    }
     for flaw in &FLAWS {
         if let Some(entry) = change.current.as_ref().filter(|entry| entry.has(flaw.term)) {
             flaw.appeared(&served, entry);

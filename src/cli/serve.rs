@@ -2,6 +2,7 @@
 
 mod apiserver;
 mod args;
+mod coverage;
 mod etcd_port;
 mod overrides;
 mod parts;
@@ -125,6 +126,7 @@ fn listen(
         replies: parts.replies.clone(),
         claimant: Claimant::Client,
         streams_requests: false,
+        escapes_urls: false,
     };
     if let Some((listener, access)) = listeners.http.zip(plan.http) {
         let api = http::Api {
@@ -140,12 +142,11 @@ fn listen(
             }),
         };
         let handler = access_log::wrap("http", args.access.access_log, api.handler());
-        tasks.spawn(net::serve(
-            listener,
-            handler,
-            limits.clone(),
-            lifecycle.clone(),
-        ));
+        let limits = Limits {
+            escapes_urls: true,
+            ..limits.clone()
+        };
+        tasks.spawn(net::serve(listener, handler, limits, lifecycle.clone()));
     }
     if let Some((listener, access)) = listeners.grpc.zip(plan.grpc) {
         let api = grpc::Api {

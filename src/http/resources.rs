@@ -1,7 +1,7 @@
 //! Kubernetes' resource paths: which verb a request is, and whether its path exists.
 
-use http::header::ACCEPT;
-use http::{HeaderValue, Method};
+use http::header::{ACCEPT, UPGRADE};
+use http::{HeaderMap, HeaderValue, Method};
 
 use super::reply::{Response, Style, header};
 use super::{Api, Exchange, body, gzip, page_not_found};
@@ -83,6 +83,9 @@ impl Api {
             _ => {
                 exchange.verb = verb_name(verb);
                 let style = negotiate(exchange, &target, verb)?;
+                self.reads
+                    .check_coverage(&target.served, exchange.can_forward)
+                    .await?;
                 match verb {
                     Verb::Get => self.get(exchange, &mut target, params?, style).await,
                     _ => {
@@ -152,6 +155,10 @@ impl Api {
             let why = "some of its objects can be served only by kube-apiserver";
             return Err(ReadError::Unservable(why.to_owned()));
         }
+        if watch && is_websocket(&exchange.request.headers) {
+            let why = "watchcache serves no WebSocket itself; watch over plain HTTP, or start it with --apiserver-kubeconfig";
+            return Err(Status::bad_request(why).into());
+        }
         if watch {
             let watching = self
                 .reads
@@ -179,6 +186,10 @@ fn room(exchange: &Exchange, verb: Verb) -> Room {
     let compresses = verb != Verb::Watch && gzip::is_wanted(&exchange.request.headers);
     let extra = if compresses { gzip::MEMORY } else { 0 };
     Room::new(net::account(&exchange.request.extensions), extra)
+}
+
+fn is_websocket(headers: &HeaderMap) -> bool {
+    header(headers, UPGRADE).is_some_and(|protocol| protocol.eq_ignore_ascii_case("websocket"))
 }
 
 fn verb_name(verb: Verb) -> &'static str {

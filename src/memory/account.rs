@@ -1,6 +1,7 @@
 //! What one reply holds, and how promptly its client reads.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -20,6 +21,8 @@ const FORGIVEN_AFTER: Duration = Duration::from_secs(1);
 pub struct HangUp {
     pub stream: AbortHandle,
     pub connection: AbortHandle,
+    /// While it is, not even a reset can be sent.
+    pub socket_is_full: Arc<AtomicBool>,
 }
 
 /// One reply's part of the [`ReplyBudget`]: what it has reserved or what it holds, whichever is

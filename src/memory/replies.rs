@@ -26,7 +26,8 @@ const SMALL: usize = 64 << 10;
 const GRACE: Duration = Duration::from_secs(2);
 /// Clients that read, however slowly, may keep new work waiting this long.
 const LONGEST_QUEUE: Duration = Duration::from_secs(10);
-/// A dropped stream that still holds bytes after this long is on a connection that nobody reads.
+/// A dropped stream that still holds bytes after this long, behind a full socket, takes its
+/// connection with it. So does any after `LONGEST_QUEUE`: it had ended, and could not be reset.
 const RESET_TIME: Duration = Duration::from_secs(1);
 const BUSY_PERIOD: Duration = Duration::from_millis(20);
 const CALM_PERIOD: Duration = Duration::from_millis(250);
@@ -199,7 +200,11 @@ impl ReplyBudget {
             let (stalled, bytes) = (usage.stalled(now), usage.committed.bytes());
             if let Some(dropped) = usage.dropped {
                 wanted = wanted.saturating_sub(bytes);
-                if now - dropped > RESET_TIME && bytes > 0 {
+                let patience = match account.hang_up.socket_is_full.load(Relaxed) {
+                    true => RESET_TIME,
+                    false => LONGEST_QUEUE,
+                };
+                if now - dropped > patience && bytes > 0 {
                     account.hang_up.connection.abort();
                 }
             } else if stalled >= GRACE.min(self.stall_timeout) {
@@ -255,6 +260,7 @@ mod tests {
         let hang_up = HangUp {
             stream: AbortHandle::new_pair().0,
             connection: AbortHandle::new_pair().0,
+            socket_is_full: Arc::new(true.into()),
         };
         (budget.open(hang_up.clone()), hang_up)
     }

@@ -20,6 +20,7 @@ use tokio_util::task::TaskTracker;
 use tower::{Service, ServiceExt};
 
 use super::cork::Corked;
+use super::escape::Escaping;
 use super::listener::{Io, Listener};
 use super::reply::{self, Charged};
 use crate::access::{Certified, Peer};
@@ -57,6 +58,8 @@ pub struct Limits {
     pub claimant: Claimant,
     /// Clients stream many small requests, as in etcd's Watch.
     pub streams_requests: bool,
+    /// Clients write URLs by hand.
+    pub escapes_urls: bool,
 }
 
 /// How a listener is stopped.
@@ -110,7 +113,7 @@ struct Shared<S> {
     builder: auto::Builder<reply::Executor>,
     tls: Option<Arc<ServerTls>>,
     draining: CancellationToken,
-    replies: Arc<ReplyBudget>,
+    limits: Limits,
 }
 
 /// Accepts connections until the lifecycle drains.
@@ -123,7 +126,7 @@ pub async fn serve(
     let shared = Arc::new(Shared {
         handler,
         builder: builder(&limits),
-        replies: limits.replies.clone(),
+        limits: limits.clone(),
         tls: listener.tls.clone(),
         draining: lifecycle.draining.clone(),
     });
@@ -228,19 +231,21 @@ impl<S: Handler> Shared<S> {
     async fn speak(&self, io: Box<dyn Io>, peer: Peer, refused: Option<&'static str>) {
         let used = Arc::new(AtomicBool::new(false));
         let (handler, note_use) = (self.handler.clone(), used.clone());
-        let (state, replies, task) = (
-            ConnectionState::default(),
-            self.replies.clone(),
-            reply::this_task(),
-        );
+        let (state, replies) = (ConnectionState::default(), self.limits.replies.clone());
+        let socket_is_full = Arc::new(AtomicBool::new(false));
+        let whole = HangUp {
+            stream: reply::this_task(),
+            connection: reply::this_task(),
+            socket_is_full: socket_is_full.clone(),
+        };
         let service = service_fn(move |mut request: Request<Incoming>| {
             note_use.store(true, Ordering::Relaxed);
             request.extensions_mut().insert(peer.clone());
             request.extensions_mut().insert(state.clone());
-            let (handler, replies, connection) = (handler.clone(), replies.clone(), task.clone());
+            let (handler, replies, whole) = (handler.clone(), replies.clone(), whole.clone());
             async move {
                 let stream = reply::this_task();
-                let account = replies.open(HangUp { stream, connection });
+                let account = replies.open(HangUp { stream, ..whole });
                 request.extensions_mut().insert(account.clone());
                 let is_http2 = request.version() == Version::HTTP_2;
                 let response = match refused {
@@ -250,10 +255,14 @@ impl<S: Handler> Shared<S> {
                 Ok::<_, Infallible>(response.map(|body| Charged::new(body, account, is_http2)))
             }
         });
-        let mut connection = pin!(
-            self.builder
-                .serve_connection_with_upgrades(TokioIo::new(Corked::new(io)), service)
-        );
+        let io: Box<dyn Io> = match self.limits.escapes_urls {
+            true => Box::new(Escaping::new(io, self.limits.head_bytes)),
+            false => io,
+        };
+        let mut connection = pin!(self.builder.serve_connection_with_upgrades(
+            TokioIo::new(Corked::new(io, socket_is_full)),
+            service
+        ));
         let unused = async {
             sleep(OPENING_TIMEOUT).await;
             if used.load(Ordering::Relaxed) {

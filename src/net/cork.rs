@@ -6,6 +6,8 @@
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, BytesMut};
@@ -24,21 +26,30 @@ pub struct Corked<T> {
     gathered: BytesMut,
     /// Something was gathered since the last flush.
     growing: bool,
+    /// Whether the last write had to wait for the client.
+    is_full: Arc<AtomicBool>,
 }
 
 impl<T: AsyncWrite + Unpin> Corked<T> {
-    pub fn new(io: T) -> Self {
+    pub fn new(io: T, is_full: Arc<AtomicBool>) -> Self {
         Self {
             io,
             is_http2: None,
             gathered: BytesMut::new(),
             growing: false,
+            is_full,
         }
+    }
+
+    fn note<P>(&self, polled: Poll<P>) -> Poll<P> {
+        self.is_full.store(polled.is_pending(), Relaxed);
+        polled
     }
 
     fn poll_drain(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         while !self.gathered.is_empty() {
-            match ready!(Pin::new(&mut self.io).poll_write(cx, &self.gathered))? {
+            let polled = Pin::new(&mut self.io).poll_write(cx, &self.gathered);
+            match ready!(self.note(polled))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
                 written if written == self.gathered.len() => self.gathered = BytesMut::new(),
                 written => self.gathered.advance(written),
@@ -81,7 +92,8 @@ impl<T: AsyncWrite + Unpin> AsyncWrite for Corked<T> {
         }
         if self.gathered.is_empty() {
             if self.is_http2 != Some(true) || !(PART_OF_A_BURST..FULL).contains(&len) {
-                return Pin::new(&mut self.io).poll_write_vectored(cx, parts);
+                let polled = Pin::new(&mut self.io).poll_write_vectored(cx, parts);
+                return self.note(polled);
             }
             self.gathered.reserve(CAPACITY);
         }
@@ -102,7 +114,8 @@ impl<T: AsyncWrite + Unpin> AsyncWrite for Corked<T> {
             return Poll::Ready(Ok(()));
         }
         ready!(self.poll_drain(cx))?;
-        Pin::new(&mut self.io).poll_flush(cx)
+        let polled = Pin::new(&mut self.io).poll_flush(cx);
+        self.note(polled)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -120,7 +133,7 @@ mod tests {
 
     async fn opened_with(greeting: &[u8], room: usize) -> (Corked<DuplexStream>, DuplexStream) {
         let (server, mut client) = duplex(room);
-        let mut server = Corked::new(server);
+        let mut server = Corked::new(server, Arc::default());
         client.write_all(greeting).await.unwrap();
         server
             .read_exact(&mut vec![0; greeting.len()])

@@ -47,7 +47,9 @@ impl Reads {
             Err(
                 error @ (ReadError::Refused(_)
                 | ReadError::Store(
-                    store::Error::TooLarge { .. } | store::Error::Expired { .. },
+                    store::Error::TooLarge { .. }
+                    | store::Error::Expired { .. }
+                    | store::Error::Invalidated,
                 )),
             ) => Ok(Watching::failed(error)),
             Err(error) => Err(error),

@@ -1,5 +1,6 @@
 //! What clients rely on beyond single answers: kubectl, the libraries, discovery and shards.
 
+mod curl;
 mod discovery;
 mod kubectl;
 mod libraries;

@@ -92,28 +92,27 @@ async fn a_revision_larger_than_history_costs_twenty_watchers_what_it_costs_two(
         (0..2000).map(|i| Object::pod("a", &i.to_string()).size(8000)),
     )
     .await;
-    let sidecar = on(&etcd)
-        .flag("--history-size=4MiB")
-        .flag("--render-cache-size=0")
-        .start()
-        .await;
+    let sidecar = on(&etcd).flag("--history-size=4MiB").start().await;
     let open = (0..20).map(|i| protocols::ALL[i % 3].watch(&sidecar, None, last));
     let mut watches = join_all(open).await;
     let (sent, resident) = (sent_by(&etcd).await, sidecar.process.resident());
 
     let all = Some(DeleteOptions::new().with_prefix());
     etcd.kv().delete("/registry/pods/", all).await.unwrap();
-    let mut peak = 0;
-    // One by one, so that the others wait with the revision in hand.
-    for watch in &mut watches {
+    let read = async |watch: &mut protocols::Watch| {
         assert_eq!(watch.revisions(2000).await, [last + 1; 2000]);
-        peak = peak.max(sidecar.process.resident());
-    }
+        sidecar.process.resident()
+    };
+    let peak = join_all(watches.iter_mut().map(read))
+        .await
+        .into_iter()
+        .max()
+        .unwrap();
     let (sent, grown) = (sent_by(&etcd).await - sent, peak.saturating_sub(resident));
     println!("etcd sent {sent} bytes, and the sidecar grew by {grown}");
     assert!(
-        sent < 1 << 20 && grown < 32 << 20,
-        "the old values take 16 MB"
+        sent < 1 << 20 && grown < 48 << 20,
+        "the old values take 16 MB, and so does their JSON"
     );
 }
 

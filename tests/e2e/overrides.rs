@@ -1,7 +1,7 @@
 //! Events in an etcd of their own.
 
 use serde_json::{Value, json};
-use support::{ApiServer, Etcd, Sidecar, eventually, run, watchcache};
+use support::{ADMIN, ApiServer, Etcd, Sidecar, SidecarBuilder, eventually, run, watchcache};
 
 use crate::common::{CONFIGMAPS, revision_of, watch_from};
 
@@ -82,4 +82,62 @@ async fn each_etcd_has_its_own_revisions_checker_metrics_and_troubles() {
     second.restart().await;
     main.process.kill();
     eventually("Events are back", async || http.is_ok(EVENTS).await).await;
+}
+
+const DETAIL: &str = "watchcache; fwd=miss; detail=apiserver-unservable";
+
+#[tokio::test]
+async fn a_wrong_set_up_is_forwarded_or_refused_and_never_answered_as_empty() {
+    let (main, second, api) = cluster().await;
+    let start = async |extra: Option<String>| {
+        let sidecar = Sidecar::on(main.url()).rbac(&api).await;
+        extra
+            .into_iter()
+            .fold(sidecar, SidecarBuilder::flag)
+            .start()
+            .await
+    };
+    let namespaces = "/api/v1/namespaces";
+    for (extra, path, advice) in [
+        (None, EVENTS, "--etcd-servers-overrides"),
+        (
+            Some("--etcd-prefix=/elsewhere".into()),
+            namespaces,
+            "--etcd-prefix",
+        ),
+    ] {
+        let sidecar = start(extra).await;
+        let reply = sidecar.http().token(ADMIN).get(path).await;
+        assert_eq!(
+            (reply.header("cache-status"), reply.names()),
+            (DETAIL, api.http().get(path).await.names())
+        );
+        let certified = sidecar
+            .http()
+            .identity(&api.pki.client("root", Some("system:masters")));
+        let refused = certified.get(path).await;
+        assert!(
+            refused.status == 500 && refused.text().contains(advice),
+            "{refused:?}"
+        );
+        let is_logged = async || {
+            sidecar
+                .logged(advice)
+                .iter()
+                .any(|line| line["level"] == "ERROR")
+        };
+        eventually("the flag is named", is_logged).await;
+    }
+
+    let told = start(Some(flag(&second))).await;
+    for path in [EVENTS, "/api/v1/pods"] {
+        let reply = told.http().token(ADMIN).get(path).await;
+        assert!(reply.header("cache-status").contains("hit"), "{reply:?}");
+    }
+    main.put("/other/key", "").await;
+    let alone = Sidecar::on(main.url())
+        .flag("--etcd-prefix=other")
+        .start()
+        .await;
+    eventually("it warns", async || alone.logged("no cluster").len() == 1).await;
 }

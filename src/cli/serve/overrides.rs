@@ -45,10 +45,10 @@ pub fn apply(overrides: &[Override], layout: &mut Layout) -> Vec<Vec<Endpoint>> 
         endpoints,
     } in overrides
     {
-        let index = etcds
-            .iter()
-            .position(|known| known == endpoints)
-            .unwrap_or(etcds.len());
+        let is_same = |known: &Vec<_>| {
+            known.len() == endpoints.len() && known.iter().all(|url| endpoints.contains(url))
+        };
+        let index = etcds.iter().position(is_same).unwrap_or(etcds.len());
         if !layout.relocate(group, resource, index + 1) {
             let name = format!("{group}/{resource}");
             tracing::warn!(

@@ -9,8 +9,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::args::Args;
 use super::plan::Plan;
-use super::release;
 use super::values::Gate;
+use super::{coverage, release};
 use crate::catalog::{self, Catalog, ObjectIndexer};
 use crate::checker::{self, Checker, Demands};
 use crate::inspect::{Health, Inspector};
@@ -79,6 +79,7 @@ impl Parts {
         let catalog = Catalog::new(plan.layout.clone(), stores.clone());
         workers.spawn(catalog::sweep(catalog.clone()));
         if let Some(cluster) = &plan.cluster {
+            workers.spawn(coverage::follow(cluster.apiserver.clone(), catalog.clone()));
             workers.spawn(release::follow(
                 cluster.apiserver.clone(),
                 catalog.clone(),
