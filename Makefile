@@ -9,6 +9,7 @@ TEST_TOOLS := $(CONTROL_PLANE) etcd-3.4 etcdctl grpcurl prometheus promtool pyth
 ifeq ($(shell uname -s),Linux)
 # Kubernetes releases these for Linux only.
 TEST_TOOLS += kube-controller-manager kube-scheduler
+TEST_TOOLS += $(foreach release,1.30 1.32 1.33,kube-apiserver-$(release) kube-controller-manager-$(release))
 endif
 
 CLIENT_ONLY := --no-default-features --features client

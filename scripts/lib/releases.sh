@@ -46,7 +46,7 @@ release_kubernetes() {
   local url=https://dl.k8s.io/release/v$1/bin/$os/$arch/$program
   if [[ $os == linux || $program == kubectl ]]; then
     release "$program-$1" "$program" "$url" 256 "$url.sha256"
-  elif [[ $program == kube-apiserver ]]; then
+  elif [[ $name == kube-apiserver ]]; then
     # Kubernetes releases its servers for Linux only; its controller-tools project builds this one.
     local project=kubernetes-sigs/controller-tools tag=envtest-v1.34.1
     release "$tag" controller-tools/envtest/kube-apiserver \
