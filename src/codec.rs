@@ -1,18 +1,21 @@
 //! A stored value to metadata, fields, JSON or protobuf, byte for byte as kube-apiserver serves it.
 //!
 //! Built-in kinds follow one table, `schema`. A value is first brought to the protobuf message of
-//! the served version (`stored`, `convert`), which for nearly all of them it is already. Protobuf
-//! is then a `splice`, and JSON one pass of `to_json`. Custom resources take their own way, through
-//! `custom`.
+//! the served version (`stored`, `defaults`, `convert`), which for nearly all of them it is
+//! already. Protobuf is then a `splice`, and JSON one pass of `to_json`. Custom resources take their
+//! own way, through `custom`.
 
 mod convert;
 mod custom;
+mod defaults;
 mod delta;
+mod draft;
 mod encoder;
 mod error;
 mod json;
 mod object;
 mod pretty;
+mod quantity;
 mod schema;
 mod splice;
 mod stored;
@@ -34,6 +37,7 @@ pub use encoder::{Encoder, ListMeta, error_event, status};
 pub use error::DecodeError;
 pub use object::Object;
 pub use pretty::Pretty;
+pub use stored::StoredValue;
 
 pub use crate::api::accept::Format;
 use crate::api::nesting::Nesting;
@@ -41,10 +45,12 @@ use crate::api::resource::Resource;
 use stored::{Header, Stored};
 
 /// What [`check`] learnt about a sound value.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Checked {
     /// The value has fields that the schema table lacks, and that JSON replies will therefore lack.
     pub unknown_fields: bool,
+    /// With the resource's settings, some supported release changes the value as it reads it.
+    pub needs_defaults: bool,
 }
 
 /// Validates a stored value in full: if this succeeds, so does opening it or rendering it as
@@ -57,8 +63,7 @@ pub fn check(
     let stored = Stored::open(value)?;
     let unknown_fields = match (resource, stored) {
         (Some(resource), _) if resource.custom.is_none() => {
-            let served = convert::to_served(resource, stored, nesting)?;
-            validate::message(served.message, &served.bytes, nesting)? || served.dropped_fields
+            return check_builtin(resource, stored, nesting);
         }
         (None, Stored::Protobuf(envelope)) => {
             validate::message(envelope.message()?, envelope.body, nesting)?
@@ -73,7 +78,30 @@ pub fn check(
             false
         }
     };
-    Ok(Checked { unknown_fields })
+    Ok(Checked {
+        unknown_fields,
+        needs_defaults: false,
+    })
+}
+
+fn check_builtin(
+    resource: &Resource,
+    stored: Stored<'_>,
+    nesting: Nesting,
+) -> Result<Checked, DecodeError> {
+    let mut source = convert::Source::open(resource, stored, nesting)?;
+    let object = &mut source.object;
+    let unknown_fields = validate::message(object.message, object.bytes(), nesting)?;
+    defaults::apply_all(object, &resource.settings);
+    let (needs_defaults, is_converted) = (object.is_changed(), source.is_converted());
+    let served = source.convert(resource)?;
+    if is_converted {
+        validate::message(served.message, &served.bytes, nesting)?;
+    }
+    Ok(Checked {
+        unknown_fields: unknown_fields || served.dropped_fields,
+        needs_defaults,
+    })
 }
 
 /// Any stored value as compact JSON, in its stored version, with its kind and apiVersion.
@@ -91,6 +119,11 @@ pub fn decode(value: &[u8]) -> Result<Vec<u8>, DecodeError> {
         }
     }
     Ok(out)
+}
+
+/// Whether some supported release knows this group and version, be it only to read old objects.
+pub fn is_api_version(api_version: &str) -> bool {
+    schema::all().any(|message| message.api_version == api_version)
 }
 
 /// The tree of any JSON that this module writes, some of which serde_json alone would refuse.

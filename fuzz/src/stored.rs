@@ -10,7 +10,7 @@ use crate::api::accept::{Form, Include, MetaVersion, View};
 use crate::api::nesting::Nesting;
 use crate::api::resource::Resource;
 use crate::api::{builtin, custom};
-use crate::codec::{self, Delta, Encoder, Format, Object, yaml};
+use crate::codec::{self, Delta, Encoder, Format, Object, StoredValue, yaml};
 
 const REVISION: i64 = 42;
 const NESTING: Nesting = Nesting::DEFAULT;
@@ -23,11 +23,7 @@ const OPENINGS: [&[u8]; 3] = [
 
 static RESOURCES: LazyLock<Vec<Arc<Resource>>> = LazyLock::new(|| {
     let minor = builtin::NEWEST_MINOR;
-    let all = [
-        builtin::resources(minor),
-        builtin::optional_resources(minor),
-        widgets(),
-    ];
+    let all = [builtin::all_resources(minor), widgets()];
     all.into_iter().flatten().map(Arc::new).collect()
 });
 
@@ -63,9 +59,14 @@ fn served_as(resource: &Arc<Resource>, value: &[u8]) {
     for field in &resource.fields {
         _ = object.as_ref().map(|object| object.field(field));
     }
-    if codec::check(Some(resource), value, NESTING).is_err() {
+    let Ok(checked) = codec::check(Some(resource), value, NESTING) else {
         return;
-    }
+    };
+    let marked = StoredValue {
+        bytes: value,
+        needs_defaults: checked.needs_defaults,
+    };
+    assert!(render(resource, Format::Protobuf, marked) == protobuf);
     let json = json.expect("a checked value renders as JSON");
     let protobuf = protobuf.expect("a checked value renders as protobuf");
     is_json(&json);
@@ -82,8 +83,14 @@ fn served_as(resource: &Arc<Resource>, value: &[u8]) {
         };
         is_json(&render(resource, form, value).expect("a checked value renders in every view"));
     }
-    if resource.custom.is_none() && codec::check(Some(resource), &protobuf, NESTING).is_ok() {
-        let again = render(resource, Format::Json, &protobuf).unwrap();
+    // A second reading must add nothing of its own, and autoscaling/v1 is converted at each.
+    let is_plain = resource.custom.is_none() && resource.api_version() != "autoscaling/v1";
+    if is_plain && codec::check(Some(resource), &protobuf, NESTING).is_ok() {
+        let reply = StoredValue {
+            bytes: &protobuf,
+            needs_defaults: false,
+        };
+        let again = render(resource, Format::Json, reply).unwrap();
         assert_eq!(
             String::from_utf8_lossy(&again),
             String::from_utf8_lossy(&json)
@@ -114,8 +121,12 @@ fn agrees(object: &Object<'_>, metadata: &Value) {
 }
 
 /// The body of a get.
-fn render(resource: &Arc<Resource>, form: impl Into<Form>, value: &[u8]) -> Option<Vec<u8>> {
-    let form = form.into();
+fn render<'a>(
+    resource: &Arc<Resource>,
+    form: impl Into<Form>,
+    value: impl Into<StoredValue<'a>>,
+) -> Option<Vec<u8>> {
+    let (form, value) = (form.into(), value.into());
     let encoder = Encoder::new(resource.clone(), form);
     let (mut item, mut body) = (Vec::new(), Vec::new());
     if encoder.item(value, REVISION, &mut item).is_err() {
@@ -132,7 +143,7 @@ fn render(resource: &Arc<Resource>, form: impl Into<Form>, value: &[u8]) -> Opti
             assert!(outcome.is_ok() && spliced == listed);
         }
     }
-    assert!(Delta::new(&item, value).item(value) == item);
+    assert!(Delta::new(&item, value.bytes).item(value.bytes) == item);
     encoder.object(&item, REVISION, &mut body);
     Some(body)
 }

@@ -1,10 +1,12 @@
 //! Kubernetes' own resources, release by release. The facts are in [`table`].
 
 mod notation;
+mod settings;
 mod table;
 
 use std::ops::RangeInclusive;
 
+pub use self::settings::{Feature, Settings};
 use super::resource::{Resource, SelectableField};
 use super::version;
 
@@ -12,6 +14,15 @@ use super::version;
 pub const OLDEST_MINOR: u32 = 32;
 /// The newest Kubernetes release in the table: 1.37.
 pub const NEWEST_MINOR: u32 = 37;
+/// The release that is assumed where none is known: 1.34.
+pub const DEFAULT_MINOR: u32 = 34;
+/// How many releases the table has.
+pub const RELEASES: usize = (NEWEST_MINOR - OLDEST_MINOR + 1) as usize;
+
+/// A release's place in an array of [`RELEASES`].
+pub fn release_index(minor: u32) -> usize {
+    (minor.clamp(OLDEST_MINOR, NEWEST_MINOR) - OLDEST_MINOR) as usize
+}
 
 /// The stored resources that Kubernetes 1.`minor` serves by default, in the order of its
 /// discovery: by group, then with the preferred version first, then by name.
@@ -20,9 +31,9 @@ pub fn resources(minor: u32) -> Vec<Resource> {
     select(minor, version::is_stable)
 }
 
-/// The alpha and beta resources that Kubernetes 1.`minor` serves only when told to.
-pub fn optional_resources(minor: u32) -> Vec<Resource> {
-    select(minor, |name| !version::is_stable(name))
+/// Those, and the alpha and beta ones that it serves only when told to, in the same order.
+pub fn all_resources(minor: u32) -> Vec<Resource> {
+    select(minor, |_| true)
 }
 
 /// Whether kube-apiserver itself owns this group in any release.
@@ -32,9 +43,18 @@ pub fn is_group(group: &str) -> bool {
 
 /// Whether kube-apiserver itself stores this resource in any release.
 pub fn is_resource(group: &str, plural: &str) -> bool {
+    row(group, plural).is_some()
+}
+
+/// The gate without which kube-apiserver leaves a resource out, even from a version that is on.
+pub fn required_feature(resource: &Resource) -> Option<Feature> {
+    row(&resource.group, &resource.plural)?.feature
+}
+
+fn row(group: &str, plural: &str) -> Option<&'static Row> {
     let groups = table::GROUPS.iter().filter(|(name, _)| *name == group);
     let mut rows = groups.flat_map(|(_, rows)| *rows);
-    rows.any(|row| row.plural == plural)
+    rows.find(|row| row.plural == plural)
 }
 
 /// Whether kube-apiserver serves this resource without storing it.
@@ -43,7 +63,7 @@ pub fn is_virtual(group: &str, version: &str, plural: &str) -> bool {
 }
 
 fn select(minor: u32, wanted: impl Fn(&str) -> bool) -> Vec<Resource> {
-    let mut all = Vec::new();
+    let (mut all, settings) = (Vec::new(), Settings::default());
     for (group, rows) in table::GROUPS {
         let first = all.len();
         for row in *rows {
@@ -51,7 +71,7 @@ fn select(minor: u32, wanted: impl Fn(&str) -> bool) -> Vec<Resource> {
                 .versions
                 .iter()
                 .filter(|v| v.releases.contains(&minor) && wanted(v.name));
-            all.extend(served.map(|version| row.resource(group, version, minor)));
+            all.extend(served.map(|version| row.resource(group, version, minor, settings)));
         }
         all[first..].sort_by(|a, b| {
             version::preferred_first(&a.version, &b.version).then(a.plural.cmp(&b.plural))
@@ -73,13 +93,14 @@ struct Row {
     status_since: Option<u32>,
     selects_namespace: bool,
     fields: &'static [Field],
+    feature: Option<Feature>,
 }
 
 struct Version {
     name: &'static str,
     releases: RangeInclusive<u32>,
     deprecation: Option<Deprecation>,
-    /// In these releases, objects are stored in this other version, which has another shape.
+    /// In these releases, objects are stored in this other version, which the codec cannot convert.
     stored_as: Option<(RangeInclusive<u32>, &'static str)>,
 }
 
@@ -99,7 +120,7 @@ struct Field {
 }
 
 impl Row {
-    fn resource(&self, group: &str, version: &Version, minor: u32) -> Resource {
+    fn resource(&self, group: &str, version: &Version, minor: u32, settings: Settings) -> Resource {
         let mut fields = SelectableField::metadata(self.selects_namespace);
         fields.extend(
             self.fields
@@ -123,6 +144,7 @@ impl Row {
             fields,
             needs_conversion: None,
             release: Some(minor),
+            settings,
             custom: None,
         };
         if let Some(deprecation) = version.deprecation.as_ref().filter(|d| d.since <= minor) {
@@ -211,10 +233,13 @@ mod tests {
             ["networking.k8s.io/v1"]
         );
         assert_eq!(
-            versions(optional_resources(36), "servicecidrs"),
-            ["networking.k8s.io/v1beta1"]
+            versions(all_resources(36), "servicecidrs"),
+            ["networking.k8s.io/v1", "networking.k8s.io/v1beta1"]
         );
-        assert!(versions(optional_resources(37), "servicecidrs").is_empty());
+        assert_eq!(
+            versions(all_resources(37), "servicecidrs"),
+            ["networking.k8s.io/v1"]
+        );
     }
 
     #[test]
@@ -228,15 +253,11 @@ mod tests {
     }
 
     #[test]
-    fn of_the_default_resources_only_autoscaling_v1_needs_conversion() {
+    fn only_alpha_versions_need_kube_apiserver_to_convert_them() {
         for minor in OLDEST_MINOR..=NEWEST_MINOR {
-            let converted = resources(minor)
-                .into_iter()
-                .filter(|r| r.needs_conversion.is_some());
-            assert_eq!(
-                converted.map(|r| r.api_version()).collect::<Vec<_>>(),
-                ["autoscaling/v1"]
-            );
+            for resource in select(minor, |name| !name.contains("alpha")) {
+                assert_eq!(resource.needs_conversion, None);
+            }
         }
     }
 

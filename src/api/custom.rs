@@ -93,6 +93,7 @@ fn resource(crd: &Definition, version: &Version) -> Resource {
         fields,
         needs_conversion: needs_conversion(crd, version),
         release: None,
+        settings: Default::default(),
         custom: Some(Arc::new(CustomSchema {
             served: version.name.clone(),
             schemas: spec.versions.iter().filter_map(schema).collect(),

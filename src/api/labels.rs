@@ -34,9 +34,14 @@ enum Operator {
 }
 
 impl LabelSelector {
-    /// Parses a selector, or gives kube-apiserver's 400.
+    /// Parses a selector as the default release does.
     pub fn parse(text: &str) -> Result<Self, Status> {
-        let mut requirements = parser::parse(text).map_err(Status::bad_request)?;
+        Self::parse_in(text, super::builtin::DEFAULT_MINOR)
+    }
+
+    /// Parses a selector, or gives the 400 of Kubernetes 1.`minor`.
+    pub fn parse_in(text: &str, minor: u32) -> Result<Self, Status> {
+        let mut requirements = parser::parse(text, minor).map_err(Status::bad_request)?;
         requirements.sort_by(|a, b| a.key.cmp(&b.key));
         Ok(Self(requirements))
     }
@@ -135,6 +140,13 @@ mod tests {
                 .find(|l| l.0 == key)
                 .map(|l| Cow::Borrowed(l.1))
         })
+    }
+
+    #[test]
+    fn a_set_may_end_in_two_commas_from_1_35() {
+        assert!(LabelSelector::parse_in("a in (x,,)", 34).is_err());
+        let selector = LabelSelector::parse_in("a in (x,,)", 35);
+        assert_eq!(selector, Ok(LabelSelector::parse("a in (x,)").unwrap()));
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::builtin::{DEFAULT_MINOR, Settings};
 use super::custom::CustomSchema;
 
 /// A resource at one API version, such as `apps/v1` `deployments`.
@@ -27,8 +28,10 @@ pub struct Resource {
     pub fields: Vec<SelectableField>,
     /// Why stored objects cannot be served in this version without kube-apiserver.
     pub needs_conversion: Option<String>,
-    /// For a built-in resource, the minor release of Kubernetes that this describes.
+    /// The minor release of Kubernetes that this describes. A CRD does not tell it.
     pub release: Option<u32>,
+    /// The flags of kube-apiserver that decide a built-in object's defaults.
+    pub settings: Settings,
     /// Present for a custom resource.
     pub custom: Option<Arc<CustomSchema>>,
 }
@@ -46,6 +49,11 @@ pub struct SelectableField {
 }
 
 impl Resource {
+    /// The release whose answers are given.
+    pub fn minor(&self) -> u32 {
+        self.release.unwrap_or(DEFAULT_MINOR)
+    }
+
     /// `v1`, or `apps/v1`.
     pub fn api_version(&self) -> String {
         match self.group.as_str() {

@@ -1,4 +1,5 @@
-//! What the mirror indexes of a Kubernetes object: its labels, a pod's node, and its flaws.
+//! What the mirror indexes of a Kubernetes object: its labels and a pod's node as selectors see them,
+//! whether it needs defaults, and its flaws.
 
 use std::sync::Arc;
 
@@ -6,8 +7,8 @@ use super::layout::API_SERVICES;
 use super::{Layout, Mode, Owner};
 use crate::api::nesting::Nesting;
 use crate::api::resource::{Resource, SelectableField};
-use crate::codec::{self, DecodeError, Object};
-use crate::store::mirror::{Indexer, Term};
+use crate::codec::{self, DecodeError, Object, StoredValue};
+use crate::store::mirror::{Entry, Indexer, Term};
 use crate::store::origin::etcd::KeyValue;
 
 pub fn label_term(key: &str, value: &str) -> Term {
@@ -18,9 +19,22 @@ pub fn node_term(node: &str) -> Term {
     Term::of(("node", node))
 }
 
+/// Of a value that some release changes as it reads it. Any other can be served as it is stored.
+pub fn needs_defaults_term() -> Term {
+    Term::of("needs defaults")
+}
+
 /// Of an APIService that names a service: another server answers for its group.
 pub(super) fn aggregated_term() -> Term {
     Term::of("aggregated")
+}
+
+/// An indexed entry's value, with what the index found out about its defaults.
+pub fn stored_value(entry: &Entry) -> StoredValue<'_> {
+    StoredValue {
+        bytes: &entry.value,
+        needs_defaults: entry.has(needs_defaults_term()),
+    }
 }
 
 impl Resource {
@@ -61,10 +75,20 @@ fn object_terms(
     nesting: Nesting,
 ) -> Result<Vec<Term>, DecodeError> {
     let mut terms = Vec::new();
-    if codec::check(resource, value, nesting)?.unknown_fields {
-        terms.push(Term::PARTLY_READABLE);
-    }
-    let object = Object::open(resource, value)?;
+    let codec::Checked {
+        unknown_fields,
+        needs_defaults,
+    } = codec::check(resource, value, nesting)?;
+    terms.extend(unknown_fields.then_some(Term::PARTLY_READABLE));
+    terms.extend(needs_defaults.then(needs_defaults_term));
+    // No default that differs between releases concerns a label or a node.
+    let object = Object::open(
+        resource,
+        StoredValue {
+            bytes: value,
+            needs_defaults,
+        },
+    )?;
     object.for_each_label(|key, value| terms.push(label_term(key, value)));
     terms.extend(
         resource

@@ -11,13 +11,16 @@ use frame::Frame;
 
 use super::error::{DecodeError, Fault};
 use super::splice::{RESOURCE_VERSION, Splice};
-use super::stored::Stored;
+use super::stored::{Stored, StoredValue};
 use super::table::{self, Rank, Table};
 use super::whole::{PARTIAL, Whole};
 use super::{convert, custom, json, schema, to_json, to_protobuf, wire};
 use crate::api::accept::{Form, Format, View};
 use crate::api::nesting::Nesting;
 use crate::api::resource::Resource;
+
+/// The last release whose streaming lists end with an empty list, which its client-go requires.
+const LAST_WITH_BLUEPRINT: u32 = 33;
 
 /// The metadata of a list.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -32,6 +35,8 @@ pub struct ListMeta {
 /// Renders one reply, of one resource in one form. Every `out` is appended to.
 pub struct Encoder {
     resource: Arc<Resource>,
+    /// The version that cells and metadata come from, if the view has them and it is another.
+    internal: Option<Box<Resource>>,
     form: Form,
     table: Option<Table>,
     object: Frame,
@@ -70,7 +75,9 @@ impl Encoder {
                 })
             }
         };
+        let internal = (form.view != View::Objects).then(|| convert::internal(&resource));
         Self {
+            internal: internal.flatten().map(Box::new),
             resource,
             form,
             table,
@@ -97,44 +104,67 @@ impl Encoder {
     ///
     /// Protobuf is passed on unread below the metadata: only [`check`](super::check) finds a flaw
     /// there.
-    pub fn item(
+    pub fn item<'a>(
         &self,
-        value: &[u8],
+        value: impl Into<StoredValue<'a>>,
         resource_version: i64,
         out: &mut Vec<u8>,
     ) -> Result<(), DecodeError> {
-        let stored = Stored::open(value)?;
+        let value = value.into();
         let mut digits = itoa::Buffer::new();
         let resource_version = digits.format(resource_version);
         if let Some(definition) = &self.resource.custom {
+            let stored = Stored::open(value.bytes)?;
             let mut object = custom::to_served(&self.resource, definition, stored.json()?)?;
             object["metadata"]["resourceVersion"] = resource_version.into();
-            return Ok(self.view(Whole::Custom(object), out)?);
+            return Ok(self.view(Whole::Custom(object), None, out)?);
         }
-        let served = convert::to_served(&self.resource, stored, Nesting::MOST)?;
-        let spliced = Splice::new(&served.bytes, RESOURCE_VERSION, resource_version)?;
         if !self.is_plain() {
-            return Ok(self.view(Whole::Builtin(served.message, spliced.to_vec()), out)?);
+            let whole = |resource: &Resource| {
+                let served = convert::to_served(resource, value)?;
+                let spliced = Splice::new(&served.bytes, RESOURCE_VERSION, resource_version)?;
+                Ok::<_, DecodeError>(Whole::Builtin(served.message, spliced.to_vec()))
+            };
+            let internal = self.internal.as_deref().map(whole).transpose()?;
+            return Ok(self.view(whole(&self.resource)?, internal, out)?);
         }
+        let served = convert::to_served(&self.resource, value)?;
+        let spliced = Splice::new(&served.bytes, RESOURCE_VERSION, resource_version)?;
         let start = out.len();
         match self.form.format {
             Format::Protobuf => spliced.write(out),
             // The copy costs a hundredth of the transcoding, and keeps that free of special cases.
-            Format::Json => to_json::served(served.message, &spliced.to_vec(), out)
-                .inspect_err(|_| out.truncate(start))?,
+            Format::Json => to_json::of_release(
+                self.resource.minor(),
+                served.message,
+                b"{",
+                &spliced.to_vec(),
+                out,
+            )
+            .inspect_err(|_| out.truncate(start))?,
         }
         Ok(())
     }
 
-    fn view(&self, mut whole: Whole, out: &mut Vec<u8>) -> Result<(), Fault> {
+    fn view(
+        &self,
+        mut whole: Whole,
+        mut internal: Option<Whole>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Fault> {
         if !self.form.managed_fields {
             whole.drop_managed_fields()?;
+            internal
+                .iter_mut()
+                .try_for_each(Whole::drop_managed_fields)?;
         }
-        let start = out.len();
+        let (start, format, minor) = (out.len(), self.form.format, self.resource.minor());
         match (&self.table, self.form.view) {
-            (Some(table), _) => table.row(whole, out),
-            (None, View::Metadata(version)) => whole.write_metadata(self.form.format, version, out),
-            (None, _) => whole.write(self.form.format, out),
+            (Some(table), _) => table.row(whole, internal, out),
+            (None, View::Metadata(version)) => internal
+                .unwrap_or(whole)
+                .write_metadata(format, version, minor, out),
+            (None, _) => whole.write(format, minor, out),
         }
         .inspect_err(|_| out.truncate(start))
     }
@@ -145,7 +175,11 @@ impl Encoder {
     }
 
     /// How many bytes [`list_item`](Self::list_item) adds for this value.
-    pub fn list_item_len(&self, value: &[u8], resource_version: i64) -> Result<usize, DecodeError> {
+    pub fn list_item_len<'a>(
+        &self,
+        value: impl Into<StoredValue<'a>>,
+        resource_version: i64,
+    ) -> Result<usize, DecodeError> {
         if !self.splices() {
             let mut item = Vec::new();
             self.item(value, resource_version, &mut item)?;
@@ -154,25 +188,25 @@ impl Encoder {
                 Format::Protobuf => wire::bytes_len(frame::ITEMS, item.len()),
             });
         }
-        self.with_splice(value, resource_version, |item| {
+        self.with_splice(value.into(), resource_version, |item| {
             wire::bytes_len(frame::ITEMS, item.len())
         })
     }
 
-    /// Whether an item is the stored bytes but for its resourceVersion.
+    /// Whether an item is as a rule the stored bytes but for its resourceVersion.
     pub fn splices(&self) -> bool {
         self.form.format == Format::Protobuf && self.is_plain()
     }
 
     /// [`item`](Self::item) and [`list_item`](Self::list_item) in one copy, for an encoder that
     /// [`splices`](Self::splices).
-    pub fn splice_list_item(
+    pub fn splice_list_item<'a>(
         &self,
-        value: &[u8],
+        value: impl Into<StoredValue<'a>>,
         resource_version: i64,
         out: &mut Vec<u8>,
     ) -> Result<(), DecodeError> {
-        self.with_splice(value, resource_version, |item| {
+        self.with_splice(value.into(), resource_version, |item| {
             wire::put_header(frame::ITEMS, item.len(), out);
             item.write(out);
         })
@@ -180,11 +214,11 @@ impl Encoder {
 
     fn with_splice<T>(
         &self,
-        value: &[u8],
+        value: StoredValue<'_>,
         resource_version: i64,
         take: impl FnOnce(Splice) -> T,
     ) -> Result<T, DecodeError> {
-        let served = convert::to_served(&self.resource, Stored::open(value)?, Nesting::MOST)?;
+        let served = convert::to_served(&self.resource, value)?;
         let mut digits = itoa::Buffer::new();
         let text = digits.format(resource_version);
         Ok(take(Splice::new(&served.bytes, RESOURCE_VERSION, text)?))
@@ -223,9 +257,16 @@ impl Encoder {
 
     /// The item of a BOOKMARK event.
     pub fn bookmark(&self, resource_version: i64, initial_events_end: bool, out: &mut Vec<u8>) {
-        Whole::bookmark(&self.resource, resource_version, initial_events_end)
-            .and_then(|whole| self.view(whole, out))
-            .expect("a bookmark holds nothing from outside, and fits its kind");
+        let has_blueprint = initial_events_end && self.resource.minor() <= LAST_WITH_BLUEPRINT;
+        let blueprint = has_blueprint.then(|| self.list.blueprint()).flatten();
+        Whole::bookmark(
+            &self.resource,
+            resource_version,
+            initial_events_end,
+            blueprint.as_deref(),
+        )
+        .and_then(|whole| self.view(whole, None, out))
+        .expect("a bookmark holds nothing from outside, and fits its kind");
     }
 
     /// One framed watch event. `kind` is `ADDED`, `MODIFIED`, `DELETED` or `BOOKMARK`.

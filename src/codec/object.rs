@@ -5,13 +5,14 @@ use std::cell::OnceCell;
 
 use serde_json::Value;
 
-use super::convert::{self, Conversion};
+use super::convert::{self, Conversion, Source};
 use super::error::DecodeError;
 use super::schema::{Message, Shape, Type};
-use super::stored::{Header, Metadata, Stored, Text, find_kind};
+use super::stored::{Header, Metadata, Stored, StoredValue, Text, find_kind};
 use super::wire::{self, payloads};
-use super::{custom, json, to_json, tree};
+use super::{custom, defaults, json, to_json, tree};
 use crate::api::jsonpath;
+use crate::api::nesting::Nesting;
 use crate::api::resource::{Resource, SelectableField};
 
 /// Field numbers of an object, and of its ObjectMeta.
@@ -21,7 +22,7 @@ const NAMESPACE: u32 = 3;
 const UID: u32 = 5;
 const LABELS: u32 = 11;
 
-/// A stored object, read no further than each question needs.
+/// A stored object with its defaults, read no further than each question needs.
 ///
 /// It does not validate: in a value that fails [`check`](super::check), what cannot be read is
 /// taken to be absent.
@@ -33,7 +34,7 @@ pub struct Object<'a> {
 enum Body<'a> {
     Protobuf {
         message: &'static Message,
-        bytes: &'a [u8],
+        bytes: Cow<'a, [u8]>,
         metadata: Cow<'a, [u8]>,
     },
     Json {
@@ -47,42 +48,82 @@ enum Body<'a> {
 
 impl<'a> Object<'a> {
     /// Fails if the value is not an object that can be served as `resource`.
-    pub fn open(resource: Option<&'a Resource>, value: &'a [u8]) -> Result<Self, DecodeError> {
-        let stored = Stored::open(value)?;
+    pub fn open(
+        resource: Option<&'a Resource>,
+        value: impl Into<StoredValue<'a>>,
+    ) -> Result<Self, DecodeError> {
+        let value = value.into();
+        let stored = Stored::open(value.bytes)?;
         let builtin = resource.filter(|resource| resource.custom.is_none());
+        match (stored, builtin) {
+            (Stored::Protobuf(_), Some(resource)) => {
+                return Self::builtin(resource, stored, value.needs_defaults);
+            }
+            (Stored::Protobuf(envelope), None) if resource.is_none() => {
+                return Self::protobuf(envelope.message()?, envelope.body.into(), Conversion::None);
+            }
+            _ => {}
+        }
+        let text = stored.json()?;
+        let Header {
+            api_version,
+            kind,
+            metadata,
+        } = Header::parse(text)?;
         let mut conversion = Conversion::None;
-        let body = match stored {
-            Stored::Protobuf(envelope) if builtin.is_some() || resource.is_none() => {
-                let message = envelope.message()?;
-                if let Some(resource) = builtin {
-                    conversion = convert::plan(resource, message)?.1;
-                }
-                let metadata = wire::merged(envelope.body, METADATA)?;
-                Body::Protobuf {
-                    message,
-                    bytes: envelope.body,
-                    metadata,
-                }
+        if let Some(resource) = builtin {
+            conversion = convert::plan(resource, find_kind(&api_version, &kind)?)?.1;
+            // A definition is large, and neither its defaults nor its conversion can be selected by.
+            let needs_defaults = value.needs_defaults && conversion != Conversion::Definition;
+            if needs_defaults || conversion == Conversion::Fields {
+                return Self::builtin(resource, stored, needs_defaults);
             }
-            _ => {
-                let text = stored.json()?;
-                let Header {
-                    api_version,
-                    kind,
-                    metadata,
-                } = Header::parse(text)?;
-                if let Some(resource) = builtin {
-                    conversion = convert::plan(resource, find_kind(&api_version, &kind)?)?.1;
-                } else if let Some(resource) = resource {
-                    custom::stored_version(resource, &api_version, &kind)?;
-                }
-                Body::Json {
-                    resource,
-                    text,
-                    metadata,
-                    tree: OnceCell::new(),
-                }
-            }
+        } else if let Some(resource) = resource {
+            custom::stored_version(resource, &api_version, &kind)?;
+        }
+        let body = Body::Json {
+            resource,
+            text,
+            metadata,
+            tree: OnceCell::new(),
+        };
+        Ok(Self { body, conversion })
+    }
+
+    fn builtin(
+        resource: &Resource,
+        stored: Stored<'a>,
+        needs_defaults: bool,
+    ) -> Result<Self, DecodeError> {
+        let mut source = Source::open(resource, stored, Nesting::MOST)?;
+        if needs_defaults {
+            defaults::apply(&mut source.object, resource.minor(), &resource.settings);
+        }
+        // Events are many, and selectors can ask for their stored names.
+        if source.conversion == Conversion::Event {
+            return Self::protobuf(
+                source.object.message,
+                source.object.into_bytes(),
+                Conversion::Event,
+            );
+        }
+        let served = source.convert(resource)?;
+        Self::protobuf(served.message, served.bytes, Conversion::None)
+    }
+
+    fn protobuf(
+        message: &'static Message,
+        bytes: Cow<'a, [u8]>,
+        conversion: Conversion,
+    ) -> Result<Self, DecodeError> {
+        let metadata = match &bytes {
+            Cow::Borrowed(bytes) => wire::merged(bytes, METADATA)?,
+            Cow::Owned(bytes) => wire::merged(bytes, METADATA)?.into_owned().into(),
+        };
+        let body = Body::Protobuf {
+            message,
+            bytes,
+            metadata,
         };
         Ok(Self { body, conversion })
     }

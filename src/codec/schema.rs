@@ -2,11 +2,13 @@
 //!
 //! `schema.txt` is written by `scripts/generate-schema.py`, and read once, at first use.
 
+use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use fnv::FnvHashMap;
 
 use super::wire;
+use crate::api::builtin::{NEWEST_MINOR, OLDEST_MINOR, RELEASES, release_index};
 
 /// The most fields that a message may have: a `u64` holds one bit for each.
 pub const MAX_FIELDS: usize = 64;
@@ -25,7 +27,13 @@ pub struct MessageId(u16);
 impl MessageId {
     #[inline]
     pub fn get(self) -> &'static Message {
-        &SCHEMA.messages[usize::from(self.0)]
+        &SCHEMA.messages[self.index()]
+    }
+
+    /// Its place in [`all`].
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0.into()
     }
 }
 
@@ -37,10 +45,21 @@ pub struct Message {
     pub form: Form,
     /// In JSON order.
     pub fields: Vec<Field>,
-    /// Bit `i` is set if `fields[i]` appears in JSON even when protobuf lacks it.
-    pub always: u64,
+    /// For each release, what its JSON makes of empty fields.
+    pub empties: [Empties; RELEASES],
+    /// The numbers of fields that only old objects have. Kubernetes skips them.
+    pub retired: Vec<u32>,
     /// For each field number, its index in `fields`, or an index beyond them.
     indexes: Vec<u8>,
+}
+
+/// Bit `i` stands for `fields[i]`.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Empties {
+    /// These appear in JSON even when protobuf lacks them.
+    pub always: u64,
+    /// These are left out when they are the zero time.
+    pub omit_zero: u64,
 }
 
 /// What a message looks like in JSON.
@@ -67,12 +86,20 @@ pub struct Field {
     pub wire_type: u8,
     /// JSON leaves out an empty string, `false` or 0.
     pub omit_empty: bool,
-    /// JSON leaves out a zero time.
-    pub omit_zero: bool,
     /// JSON has this message's fields in place of the field.
     pub inline: bool,
-    /// Only some releases have the field, so it is never made up when absent.
-    pub foreign: bool,
+    /// The minor releases that have the field.
+    pub releases: RangeInclusive<u32>,
+}
+
+impl Field {
+    /// The message that the field holds, or holds several of.
+    pub fn message(&self) -> Option<&'static Message> {
+        match self.ty {
+            Type::Message(id) => Some(id.get()),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -158,6 +185,14 @@ impl Message {
         self.fields.iter().find(|field| field.name == name)
     }
 
+    /// The field at a path of names with dots between them.
+    pub fn at(&self, path: &str) -> Option<&Field> {
+        match path.split_once('.') {
+            Some((name, rest)) => self.named(name)?.message()?.at(rest),
+            None => self.named(path),
+        }
+    }
+
     /// The fields in the order in which Go writes protobuf.
     pub fn in_wire_order(&self) -> impl Iterator<Item = &Field> {
         self.indexes
@@ -167,12 +202,19 @@ impl Message {
 
     fn add(&mut self, line: &'static str, ids: &FnvHashMap<(&str, &str), MessageId>) -> Option<()> {
         let mut words = line.split_ascii_whitespace();
-        let (number, name) = (words.next()?.parse::<u32>().ok()?, words.next()?);
+        let first = words.next()?;
+        if first == "retired" {
+            self.retired = words.map(|word| word.parse().ok()).collect::<Option<_>>()?;
+            return Some(());
+        }
+        let (number, name) = (first.parse::<u32>().ok()?, words.next()?);
         let (shape, ty) = parse_type(words.next()?, ids)?;
         let has = |flag| words.clone().any(|word| word == flag);
+        let span = |flag| words.clone().find_map(|word| parse_span(word, flag));
         // Go never finds a struct empty, and the special types are all structs.
         let scalar = matches!(ty, Type::String | Type::Bytes) || ty.wire_type() != wire::DELIMITED;
-        let omitted = has("omitempty") && (scalar || shape != Shape::Value);
+        let omit_empty = span("omitempty").filter(|_| scalar || shape != Shape::Value);
+        let omit_zero = span("omitzero");
         let field = Field {
             number,
             name,
@@ -184,24 +226,40 @@ impl Message {
             } else {
                 ty.wire_type()
             },
-            omit_empty: omitted && shape == Shape::Value,
-            omit_zero: has("omitzero"),
+            omit_empty: omit_empty.is_some() && shape == Shape::Value,
             inline: has("inline"),
-            foreign: has("foreign"),
+            releases: span("releases").unwrap_or(OLDEST_MINOR..=NEWEST_MINOR),
         };
         let index = self.fields.len();
         let supported = index < MAX_FIELDS
-            && (!field.omit_zero || (shape, ty) == (Shape::Value, Type::Time))
+            && (!field.omit_empty || has("omitempty"))
+            && (omit_zero.is_none() || (shape, ty) == (Shape::Value, Type::Time))
             && (!field.inline || shape == Shape::Value)
             && (shape != Shape::Map || ty.wire_type() == wire::DELIMITED);
         supported.then_some(())?;
-        self.always |= u64::from(!(omitted || field.omit_zero || field.foreign)) << index;
+        for minor in field.releases.clone() {
+            let holds = |span: &Option<RangeInclusive<u32>>| {
+                span.as_ref().is_some_and(|span| span.contains(&minor))
+            };
+            let empties = &mut self.empties[release_index(minor)];
+            empties.always |= u64::from(!holds(&omit_empty) && !holds(&omit_zero)) << index;
+            empties.omit_zero |= u64::from(holds(&omit_zero)) << index;
+        }
         self.indexes
             .resize(self.indexes.len().max(number as usize + 1), u8::MAX);
         self.indexes[number as usize] = index as u8;
         self.fields.push(field);
         Some(())
     }
+}
+
+/// The releases in which a flag holds, from `flag`, `flag=33-`, `flag=-35` or `flag=33-35`.
+fn parse_span(word: &str, flag: &str) -> Option<RangeInclusive<u32>> {
+    let (first, last) = match word.strip_prefix(flag)? {
+        "" => ("", ""),
+        rest => rest.strip_prefix('=')?.split_once('-')?,
+    };
+    Some(first.parse().unwrap_or(OLDEST_MINOR)..=last.parse().unwrap_or(NEWEST_MINOR))
 }
 
 fn parse_type(word: &str, ids: &FnvHashMap<(&str, &str), MessageId>) -> Option<(Shape, Type)> {
@@ -245,7 +303,8 @@ fn parse_heading(line: &'static str, index: usize) -> Option<Message> {
         name: words.next()?,
         form,
         fields: Vec::new(),
-        always: 0,
+        empties: Default::default(),
+        retired: Vec::new(),
         indexes: Vec::new(),
     })
 }

@@ -64,11 +64,6 @@ impl<'a> Splice<'a> {
         })
     }
 
-    /// The string that is being replaced.
-    pub fn old(&self) -> &[u8] {
-        self.inner.payload
-    }
-
     fn inner_len(&self) -> usize {
         self.inner.len_with(self.path[1], self.text.len())
     }

@@ -17,6 +17,25 @@ use super::wire::{self, DELIMITED};
 /// What precedes Kubernetes' protobuf envelope, in etcd and in replies.
 pub const MAGIC: &[u8] = b"k8s\0";
 
+/// A value as etcd holds it, and whether it may lack a default.
+///
+/// Plain bytes convert to one that may, which is always right, and costs each read a search.
+#[derive(Debug, Clone, Copy)]
+pub struct StoredValue<'a> {
+    pub bytes: &'a [u8],
+    /// `false` only if [`check`](super::check) said so of these bytes.
+    pub needs_defaults: bool,
+}
+
+impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for StoredValue<'a> {
+    fn from(bytes: &'a T) -> Self {
+        Self {
+            bytes: bytes.as_ref(),
+            needs_defaults: true,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub enum Stored<'a> {
     Protobuf(Envelope<'a>),

@@ -4,13 +4,15 @@ mod age;
 mod builtin;
 mod custom;
 
+use std::sync::LazyLock;
+
 use serde_json::Value;
 
 use super::error::Fault;
 use super::whole::Whole;
 use super::{Object, json, to_json};
 use crate::api::accept::{Format, Include, MetaVersion};
-use crate::api::builtin::NEWEST_MINOR;
+use crate::api::builtin::{DEFAULT_MINOR, resources};
 use crate::api::resource::{Resource, SelectableField};
 
 const INITIAL_EVENTS_END: &str = "k8s.io/initial-events-end";
@@ -37,6 +39,7 @@ pub struct Table {
     /// Replaces the first brace of an embedded built-in object.
     object_opening: Option<Vec<u8>>,
     of_pods: bool,
+    minor: u32,
 }
 
 /// Whether a table with no rows has `null` for them.
@@ -46,13 +49,14 @@ pub fn has_nil_rows(resource: &Resource) -> bool {
 
 /// The number that rows are sorted by, for the one kind whose rows are not in key order.
 pub fn rank(resource: &Resource) -> Option<Rank> {
+    static FLOW_SCHEMAS: LazyLock<Option<Resource>> = LazyLock::new(|| {
+        let mut all = resources(DEFAULT_MINOR).into_iter();
+        all.find(|resource| resource.kind == "FlowSchema")
+    });
     (resource.custom.is_none() && resource.kind == "FlowSchema").then_some(|value| {
         let precedence = SelectableField::text("spec.matchingPrecedence");
-        Object::open(None, value)
-            .ok()?
-            .field(&precedence)
-            .parse()
-            .ok()
+        let object = Object::open(FLOW_SCHEMAS.as_ref(), value).ok()?;
+        object.field(&precedence).parse().ok()
     })
 }
 
@@ -60,7 +64,7 @@ impl Table {
     pub fn new(resource: &Resource, version: MetaVersion, include: Include) -> Self {
         let columns = match &resource.custom {
             Some(definition) => custom::columns(&definition.columns),
-            None => builtin::columns(&resource.kind, resource.release.unwrap_or(NEWEST_MINOR)),
+            None => builtin::columns(&resource.kind, resource.minor()),
         };
         let opening = || to_json::opening(&resource.api_version(), &resource.kind);
         let object_opening = resource.custom.is_none().then(opening);
@@ -70,6 +74,7 @@ impl Table {
             include,
             object_opening,
             of_pods: resource.custom.is_none() && resource.kind == "Pod",
+            minor: resource.minor(),
         }
     }
 
@@ -92,17 +97,25 @@ impl Table {
         out
     }
 
-    pub fn row(&self, whole: Whole, out: &mut Vec<u8>) -> Result<(), Fault> {
+    /// `internal` is the object in the version that the columns are written for, if that is another.
+    pub fn row(
+        &self,
+        whole: Whole,
+        internal: Option<Whole>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Fault> {
         let mut embedded = Vec::new();
         if self.include == Include::Object {
-            whole.write(Format::Json, &mut embedded)?;
+            whole.write(Format::Json, self.minor, &mut embedded)?;
             if let Some(opening) = &self.object_opening {
                 embedded.splice(..1, opening.iter().copied());
             }
-        } else {
-            whole.write_metadata(Format::Json, self.version, &mut embedded)?;
         }
-        let object = whole.into_tree()?;
+        let whole = internal.unwrap_or(whole);
+        if self.include != Include::Object {
+            whole.write_metadata(Format::Json, self.version, self.minor, &mut embedded)?;
+        }
+        let object = whole.into_tree(self.minor)?;
         out.extend_from_slice(br#"{"cells":"#);
         let cells = self.columns.iter().map(|column| (column.read)(&object));
         json::write_value(&cells.collect(), out);

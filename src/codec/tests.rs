@@ -3,6 +3,7 @@
 mod conversions;
 mod custom_resources;
 mod properties;
+mod releases;
 mod replies;
 mod transcoding;
 
@@ -32,6 +33,7 @@ fn resource(api_version: &str, kind: &str) -> Resource {
         fields: Vec::new(),
         needs_conversion: None,
         release: None,
+        settings: Default::default(),
         custom: None,
     }
 }
@@ -112,13 +114,7 @@ fn upstream_fixtures_decode_to_their_json() {
             std::fs::read(path.with_extension("json")).unwrap(),
         );
         let name = path.display();
-        assert_eq!(
-            check(None, &stored),
-            Ok(Checked {
-                unknown_fields: false
-            }),
-            "{name}"
-        );
+        assert_eq!(check(None, &stored), Ok(Checked::default()), "{name}");
         let mut indented = Vec::new();
         Pretty::default().push(&decode(&stored).unwrap(), &mut indented);
         assert_eq!(

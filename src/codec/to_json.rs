@@ -11,11 +11,23 @@ use super::error::Fault;
 use super::schema::{Field, Form, MAX_FIELDS, Message, Shape, Type};
 use super::wire::{self, DELIMITED, Reader};
 use super::{json, time, validate};
+use crate::api::builtin::{DEFAULT_MINOR, release_index};
 use crate::api::nesting::Nesting;
 
 /// Appends an object as kube-apiserver serves it in a list: without kind and apiVersion.
 pub fn served(message: &Message, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Fault> {
-    Writer::new(true, out).object(message, b"{", bytes, Nesting::MOST)
+    of_release(DEFAULT_MINOR, message, b"{", bytes, out)
+}
+
+/// Appends an object as Kubernetes 1.`minor` serves it, beginning with `opening`.
+pub fn of_release(
+    minor: u32,
+    message: &Message,
+    opening: &[u8],
+    bytes: &[u8],
+    out: &mut Vec<u8>,
+) -> Result<(), Fault> {
+    Writer::new(true, release_index(minor), out).object(message, opening, bytes, Nesting::MOST)
 }
 
 /// Appends an object as it is stored, beginning with `opening`.
@@ -25,7 +37,12 @@ pub fn stored(
     bytes: &[u8],
     out: &mut Vec<u8>,
 ) -> Result<(), Fault> {
-    Writer::new(false, out).object(message, opening, bytes, Nesting::MOST)
+    Writer::new(false, release_index(DEFAULT_MINOR), out).object(
+        message,
+        opening,
+        bytes,
+        Nesting::MOST,
+    )
 }
 
 /// `{"kind":"Pod","apiVersion":"v1",`
@@ -44,6 +61,8 @@ const CLAIM_OPENING: &[u8] = br#"{"kind":"PersistentVolumeClaim","apiVersion":"v
 struct Writer<'a, 'o> {
     out: &'o mut Vec<u8>,
     served: bool,
+    /// Which of a message's `empties` apply.
+    release: usize,
     /// One slot for each field of each open message: the payload of a single value, or the message
     /// from the first record of an array or a map on. Slots are never cleared; a [`Skim`]
     /// says which are valid.
@@ -60,10 +79,11 @@ struct Skim {
 }
 
 impl<'a, 'o> Writer<'a, 'o> {
-    fn new(served: bool, out: &'o mut Vec<u8>) -> Self {
+    fn new(served: bool, release: usize, out: &'o mut Vec<u8>) -> Self {
         Self {
             out,
             served,
+            release,
             slots: vec![&[]; 3 * MAX_FIELDS],
             used: 0,
         }
@@ -130,7 +150,8 @@ impl<'a, 'o> Writer<'a, 'o> {
             depth.descend()?
         };
         let skim = self.skim(message, bytes)?;
-        let mut pending = skim.present | message.always;
+        let empties = message.empties[self.release];
+        let mut pending = skim.present | empties.always;
         while pending != 0 {
             let index = pending.trailing_zeros() as usize;
             pending &= pending - 1;
@@ -143,7 +164,7 @@ impl<'a, 'o> Writer<'a, 'o> {
             self.out.extend_from_slice(&field.key);
             self.field(field, index, &skim, bytes, depth)
                 .map_err(|fault| fault.within(field.name))?;
-            if field.omit_zero && self.out.ends_with(b"null") {
+            if empties.omit_zero & 1 << index != 0 && self.out.ends_with(b"null") {
                 self.out.truncate(start);
             } else {
                 self.out.push(b',');
@@ -183,7 +204,7 @@ impl<'a, 'o> Writer<'a, 'o> {
     #[cold]
     fn merged(&mut self, field: &Field, bytes: &[u8], depth: Nesting) -> Result<(), Fault> {
         let whole = wire::merged(bytes, field.number)?;
-        Writer::new(self.served, self.out).single(field, &whole, depth)
+        Writer::new(self.served, self.release, self.out).single(field, &whole, depth)
     }
 
     #[inline(always)]

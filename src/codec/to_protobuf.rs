@@ -13,6 +13,7 @@ use serde_json::value::RawValue;
 use super::error::Fault;
 use super::schema::{Field, Form, Message, Shape, Type};
 use super::{time, wire};
+use crate::api::builtin::DEFAULT_MINOR;
 use crate::api::nesting::Nesting;
 
 /// A JSON object, one level deep.
@@ -25,11 +26,43 @@ pub fn message(
     nesting: Nesting,
     out: &mut Vec<u8>,
 ) -> Result<bool, Fault> {
+    of_release(DEFAULT_MINOR, message, text, nesting, out)
+}
+
+/// The same, with a zero for each absent field that Kubernetes 1.`minor` has.
+pub fn of_release(
+    minor: u32,
+    message: &Message,
+    text: &[u8],
+    nesting: Nesting,
+    out: &mut Vec<u8>,
+) -> Result<bool, Fault> {
     let mut walk = Walk {
+        minor,
         unknown_fields: false,
     };
     walk.object(message, serde_json::from_slice(text)?, nesting, out)?;
     Ok(walk.unknown_fields)
+}
+
+/// What Go writes for an empty struct.
+pub fn zero(message: &Message) -> Vec<u8> {
+    let mut out = Vec::new();
+    self::message(message, b"{}", Nesting::MOST, &mut out).expect("every message has a zero value");
+    out
+}
+
+/// The records of a field whose value is JSON from this program, never from outside.
+pub fn constant(field: &Field, json: &str) -> Vec<u8> {
+    let mut walk = Walk {
+        minor: DEFAULT_MINOR,
+        unknown_fields: false,
+    };
+    let mut out = Vec::new();
+    let json = serde_json::from_str(json).expect("a constant is JSON");
+    walk.field(field, Some(json), Nesting::MOST, &mut out)
+        .expect("a constant fits its field");
+    out
 }
 
 /// Parses a member. An absent or null one is the zero value, as in Go.
@@ -45,6 +78,7 @@ fn non_null(json: &RawValue) -> Option<&RawValue> {
 }
 
 struct Walk {
+    minor: u32,
     unknown_fields: bool,
 }
 
@@ -94,7 +128,7 @@ impl Walk {
     ) -> Result<(), Fault> {
         let Field { number, ty, .. } = *field;
         match field.shape {
-            Shape::Value if json.is_some() || !field.foreign => {
+            Shape::Value if json.is_some() || field.releases.contains(&self.minor) => {
                 self.value(number, ty, json, depth, out)
             }
             Shape::Pointer if json.is_some() => self.value(number, ty, json, depth, out),

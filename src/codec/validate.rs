@@ -35,7 +35,7 @@ impl Walk {
                     self.record(field, record, depth)
                         .map_err(|fault| fault.within(field.name))?;
                 }
-                None => self.unknown_fields = true,
+                None => self.unknown_fields |= !message.retired.contains(&record.number),
             }
         }
         Ok(())

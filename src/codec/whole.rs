@@ -13,8 +13,11 @@ use crate::api::resource::Resource;
 const METADATA: u32 = 1;
 const ANNOTATIONS: u32 = 12;
 const MANAGED_FIELDS: u32 = 17;
-/// kube-apiserver takes metadata from its internal DaemonSet, in which this annotation is a field.
-const TEMPLATE_GENERATION: &[u8] = b"deprecated.daemonset.template.generation";
+/// kube-apiserver takes metadata from its internal types, in which these annotations are fields.
+const INTERNAL_FIELDS: [(&str, &[u8]); 2] = [
+    ("DaemonSet", super::convert::TEMPLATE_GENERATION),
+    ("Deployment", b"deprecated.deployment.rollback.to"),
+];
 pub const PARTIAL: &str = "PartialObjectMetadata";
 
 pub enum Whole {
@@ -27,15 +30,19 @@ impl Whole {
         resource: &Resource,
         revision: i64,
         initial_events_end: bool,
+        blueprint: Option<&[u8]>,
     ) -> Result<Self, Fault> {
-        let object = zero::bookmark(resource, revision, initial_events_end);
+        let object = zero::bookmark(resource, revision, initial_events_end, blueprint);
         if resource.custom.is_some() {
             return Ok(Self::Custom(object));
         }
         // Every kind has its metadata where this one has.
         let message =
             super::convert::served_message(resource).unwrap_or_else(|_| schema::meta(PARTIAL));
-        Ok(Self::Builtin(message, encode(message, &object)?))
+        Ok(Self::Builtin(
+            message,
+            encode(message, &object, resource.minor())?,
+        ))
     }
 
     pub fn drop_managed_fields(&mut self) -> Result<(), Fault> {
@@ -61,9 +68,11 @@ impl Whole {
     }
 
     /// The object as an item: a built-in one has no kind.
-    pub fn write(&self, format: Format, out: &mut Vec<u8>) -> Result<(), Fault> {
+    pub fn write(&self, format: Format, minor: u32, out: &mut Vec<u8>) -> Result<(), Fault> {
         match (self, format) {
-            (Self::Builtin(message, bytes), Format::Json) => to_json::served(message, bytes, out)?,
+            (Self::Builtin(message, bytes), Format::Json) => {
+                to_json::of_release(minor, message, b"{", bytes, out)?
+            }
             (Self::Builtin(_, bytes), Format::Protobuf) => out.extend_from_slice(bytes),
             (Self::Custom(object), _) => json::write_value(object, out),
         }
@@ -75,58 +84,57 @@ impl Whole {
         &self,
         format: Format,
         version: MetaVersion,
+        minor: u32,
         out: &mut Vec<u8>,
     ) -> Result<(), Fault> {
         let (message, mut partial) = (schema::meta(PARTIAL), Vec::new());
         match self {
-            Self::Builtin(kind, bytes) if kind.name == "DaemonSet" => {
-                let is_generation = |record: &Record| {
+            Self::Builtin(kind, bytes)
+                if INTERNAL_FIELDS.iter().any(|(name, _)| *name == kind.name) =>
+            {
+                let is_field = |record: &Record| {
                     record.number == ANNOTATIONS
                         && wire::entry(record.payload)
-                            .is_ok_and(|[key, _]| key == TEMPLATE_GENERATION)
+                            .is_ok_and(|[key, _]| INTERNAL_FIELDS.contains(&(kind.name, key)))
                 };
                 let mut metadata = Vec::new();
-                copy_except(
-                    &wire::merged(bytes, METADATA)?,
-                    is_generation,
-                    &mut metadata,
-                )?;
+                copy_except(&wire::merged(bytes, METADATA)?, is_field, &mut metadata)?;
                 wire::put_bytes(METADATA, &metadata, &mut partial);
             }
             Self::Builtin(_, bytes) => {
                 wire::put_bytes(METADATA, &wire::merged(bytes, METADATA)?, &mut partial)
             }
             Self::Custom(object) => {
-                partial = encode(message, &json!({"metadata": object["metadata"]}))?
+                partial = encode(message, &json!({"metadata": object["metadata"]}), minor)?
             }
         }
         match format {
             Format::Protobuf => out.append(&mut partial),
             Format::Json => {
                 let opening = to_json::opening(version.api_version(), PARTIAL);
-                to_json::stored(message, &opening, &partial, out)?;
+                to_json::of_release(minor, message, &opening, &partial, out)?;
             }
         }
         Ok(())
     }
 
     /// What a table's cells are read from.
-    pub fn into_tree(mut self) -> Result<Value, Fault> {
+    pub fn into_tree(mut self, minor: u32) -> Result<Value, Fault> {
         if let Self::Custom(object) = self {
             return Ok(object);
         }
         // They are a third of the text, and in no built-in column.
         self.drop_managed_fields()?;
         let mut text = Vec::new();
-        self.write(Format::Json, &mut text)?;
+        self.write(Format::Json, minor, &mut text)?;
         tree::parse(&text)
     }
 }
 
-fn encode(message: &Message, object: &Value) -> Result<Vec<u8>, Fault> {
+fn encode(message: &Message, object: &Value, minor: u32) -> Result<Vec<u8>, Fault> {
     let (mut text, mut bytes) = (Vec::new(), Vec::new());
     json::write_value(object, &mut text);
-    to_protobuf::message(message, &text, Nesting::MOST, &mut bytes)?;
+    to_protobuf::of_release(minor, message, &text, Nesting::MOST, &mut bytes)?;
     Ok(bytes)
 }
 

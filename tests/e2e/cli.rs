@@ -17,6 +17,11 @@ async fn a_bad_flag_is_named_with_its_remedy() {
         ("--feature-gates=WatchList", "NAME=true"),
         ("--kubernetes-version=1.20", "from 1.32"),
         ("--runtime-config=apps/v9=true", "GROUP/VERSION"),
+        ("--runtime-config=api/all=false", "turn one on"),
+        (
+            "--service-cluster-ip-range=10.96.0.0",
+            "such as 10.96.0.0/16",
+        ),
         ("--exclude-resources=evnets", "give a plural"),
         ("--history-size=lots", "such as 64KiB"),
         ("--max-lists=0", "from 1"),
@@ -127,21 +132,64 @@ async fn a_bad_file_is_refused_with_the_setting_at_fault() {
 #[tokio::test]
 async fn runtime_config_turns_versions_on_and_off() {
     let etcd = Etcd::start().await;
-    let sidecar = Sidecar::on(etcd.url())
-        .flag("--runtime-config=resource.k8s.io/v1beta2=true,batch/v1/cronjobs=false")
-        .start()
-        .await;
-    for (path, status) in [
-        ("resource.k8s.io/v1beta2/deviceclasses", 200),
-        ("resource.k8s.io/v1beta1/deviceclasses", 404),
-        ("batch/v1/cronjobs", 404),
-        ("batch/v1/jobs", 200),
+    let paths = [
+        "/apis/resource.k8s.io/v1beta2/deviceclasses",
+        "/apis/resource.k8s.io/v1beta1/deviceclasses",
+        "/apis/resource.k8s.io/v1alpha3/devicetaintrules",
+        "/apis/batch/v1/cronjobs",
+        "/apis/batch/v1/jobs",
+        PODS,
+    ];
+    for (value, served) in [
+        (
+            "resource.k8s.io/v1beta2=true,batch/v1/cronjobs=false",
+            "+---++",
+        ),
+        ("", "---+++"),
+        ("api/all", "++++++"),
+        // The narrower switch wins, even if it comes first.
+        (
+            "api/alpha=false,resource.k8s.io/v1beta1=0,api/all=true",
+            "+--+++",
+        ),
+        ("batch/v1/jobs=T,batch/v1=false,api/beta=true", "++--++"),
+        ("api/ga=false,api/v1=true,api/legacy=true", "-----+"),
+        // These name nothing that is stored, or nothing any more.
+        (
+            "authentication.k8s.io/v1beta1=true,extensions/v1beta1/daemonsets,",
+            "---+++",
+        ),
     ] {
-        assert_eq!(
-            sidecar.http().get(&format!("/apis/{path}")).await.status,
-            status,
-            "{path}"
-        );
+        let sidecar = Sidecar::on(etcd.url()).flag(format!("--runtime-config={value}"));
+        let (sidecar, mut found) = (sidecar.start().await, String::new());
+        for path in paths {
+            found.push(if sidecar.http().is_ok(path).await {
+                '+'
+            } else {
+                '-'
+            });
+        }
+        assert_eq!(found, served, "{value}");
+    }
+}
+
+#[tokio::test]
+async fn feature_gates_take_names_that_mean_nothing_here() {
+    let etcd = Etcd::start().await;
+    let gates = "--feature-gates=kube:FromTheFuture=true, kube:WatchList=0,AllAlpha=false";
+    let sidecar = Sidecar::on(etcd.url()).flag(gates).start().await;
+    let streaming =
+        format!("{PODS}?watch=1&sendInitialEvents=true&resourceVersionMatch=NotOlderThan");
+    assert_eq!(sidecar.http().get(&streaming).await.status, 422);
+}
+
+#[tokio::test]
+async fn a_label_selector_is_parsed_as_the_release_parses_it() {
+    let etcd = Etcd::start().await;
+    for (release, status) in [("1.34", 400), ("1.35", 200)] {
+        let sidecar = Sidecar::on(etcd.url()).flag(format!("--kubernetes-version={release}"));
+        let path = format!("{PODS}?labelSelector=a+in+(x,,)");
+        assert_eq!(sidecar.start().await.http().get(&path).await.status, status);
     }
 }
 

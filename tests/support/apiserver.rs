@@ -11,11 +11,14 @@ use crate::{Http, Kubectl, Pki, Port, Process, tool};
 /// The name and the token of the user who may do anything.
 pub const ADMIN: &str = "admin";
 
+/// The release that runs unless a test asks for another.
+const REFERENCE: u32 = 34;
 const CLUSTER: &str = include_str!("../data/cluster.yaml");
 
 /// The settings of an [`ApiServer`].
 pub struct ApiServerBuilder {
     etcd: String,
+    minor: u32,
     flags: Vec<String>,
     tokens: String,
 }
@@ -25,6 +28,11 @@ impl ApiServerBuilder {
     pub fn flag(mut self, flag: impl Into<String>) -> Self {
         self.flags.push(flag.into());
         self
+    }
+
+    /// Runs Kubernetes 1.`minor`: 30, 32, 33 or 34.
+    pub fn release(self, minor: u32) -> Self {
+        Self { minor, ..self }
     }
 
     /// Adds a user whose token is its name.
@@ -45,7 +53,7 @@ impl ApiServerBuilder {
         let tokens = NamedTempFile::new().expect("create the token file");
         fs::write(&tokens, self.tokens).expect("write the token file");
 
-        let mut command = Command::new(tool("kube-apiserver"));
+        let mut command = program("kube-apiserver", self.minor);
         command
             .args(["--etcd-servers", &self.etcd])
             .args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1"])
@@ -74,6 +82,7 @@ impl ApiServerBuilder {
             process: Process::spawn("kube-apiserver", command),
             admin: Http::new(&url).trust(&pki.ca()).token(ADMIN),
             kubectl: Kubectl::secure(&url, &pki.ca(), ADMIN),
+            minor: self.minor,
             url,
             pki,
             _tokens: tokens,
@@ -84,12 +93,20 @@ impl ApiServerBuilder {
     }
 }
 
+fn program(name: &str, minor: u32) -> Command {
+    Command::new(match minor {
+        REFERENCE => tool(name),
+        _ => tool(&format!("{name}-1.{minor}")),
+    })
+}
+
 /// A running kube-apiserver.
 pub struct ApiServer {
     /// To signal it, or read its log.
     pub process: Process,
     /// Signed its certificate, and signs the client certificates that it accepts.
     pub pki: Pki,
+    minor: u32,
     url: String,
     admin: Http,
     kubectl: Kubectl,
@@ -102,6 +119,7 @@ impl ApiServer {
     pub fn on(etcd: impl Into<String>) -> ApiServerBuilder {
         ApiServerBuilder {
             etcd: etcd.into(),
+            minor: REFERENCE,
             flags: Vec::new(),
             tokens: String::new(),
         }
@@ -145,13 +163,34 @@ impl ApiServer {
         self.kubectl.kubeconfig()
     }
 
+    /// Starts the controller manager of its release, as [`ADMIN`].
+    pub fn controller_manager(&self) -> Process {
+        let mut command = program("kube-controller-manager", self.minor);
+        command
+            .env_clear()
+            .args(["--kubeconfig", &self.kubeconfig(), "--secure-port=0"])
+            .args([
+                "--leader-elect=false",
+                "--kube-api-qps=500",
+                "--kube-api-burst=1000",
+            ]);
+        Process::spawn("kube-controller-manager", command)
+    }
+
     /// Applies `tests/data/cluster.yaml`: objects of every stored resource, custom ones included.
+    /// An older release gets those that it serves.
     pub async fn apply_cluster(&self) {
-        let (custom, built_in): (Vec<_>, Vec<_>) = CLUSTER.split("\n---\n").partition(|document| {
+        let (custom, all): (Vec<_>, Vec<_>) = CLUSTER.split("\n---\n").partition(|document| {
             document
                 .lines()
                 .any(|line| ["kind: Widget", "kind: Gadget"].contains(&line))
         });
+        let mut built_in = Vec::new();
+        for document in all {
+            if self.minor == REFERENCE || self.serves(document).await {
+                built_in.push(document);
+            }
+        }
         self.kubectl
             .apply(&built_in.join("\n---\n"))
             .await
@@ -162,6 +201,23 @@ impl ApiServer {
         self.process
             .until("accepts the custom resources", accepted)
             .await;
+    }
+
+    async fn serves(&self, document: &str) -> bool {
+        let field = |name| {
+            document
+                .lines()
+                .find_map(|line| line.strip_prefix(name))
+                .unwrap_or_default()
+        };
+        let (version, kind) = (field("apiVersion: "), field("kind: "));
+        !version.contains('/')
+            || self
+                .admin
+                .get(&format!("/apis/{version}"))
+                .await
+                .text()
+                .contains(&format!(r#""kind":"{kind}""#))
     }
 
     /// Creates an object in the collection at `path`, and returns it as stored.

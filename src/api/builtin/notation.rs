@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Deprecation, Field, OLDEST_MINOR, Row, Version};
+use super::{Deprecation, Feature, Field, OLDEST_MINOR, Row, Version};
 
 type Names = &'static [&'static str];
 
@@ -22,6 +22,7 @@ pub const fn namespaced(
         status_since: None,
         selects_namespace: true,
         fields: &[],
+        feature: None,
     }
 }
 
@@ -50,6 +51,13 @@ impl Row {
 
     pub const fn category(self, categories: Names) -> Self {
         Self { categories, ..self }
+    }
+
+    pub const fn needs(self, feature: Feature) -> Self {
+        Self {
+            feature: Some(feature),
+            ..self
+        }
     }
 
     pub const fn status(self) -> Self {

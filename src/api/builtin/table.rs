@@ -1,7 +1,7 @@
 //! Every built-in resource of Kubernetes 1.32 and later. Numbers are minor releases.
 
 use super::notation::{cluster, count, flag, namespaced, text, version};
-use super::{Field, NEWEST_MINOR as NOW, Row, Version};
+use super::{Feature, Field, NEWEST_MINOR as NOW, Row, Version};
 
 /// The groups in the order of kube-apiserver's discovery, with their stored resources.
 #[rustfmt::skip]
@@ -43,7 +43,7 @@ pub(super) const GROUPS: &[(&str, &[Row])] = &[
     ("autoscaling", &[
         namespaced("horizontalpodautoscalers", "HorizontalPodAutoscaler", &[
             version("v2", 32..=NOW),
-            version("v1", 32..=NOW).stored_as("v2", 32..=NOW),
+            version("v1", 32..=NOW),
         ]).short(&["hpa"]).category(ALL).status(),
     ]),
     ("batch", &[
@@ -57,12 +57,12 @@ pub(super) const GROUPS: &[(&str, &[Row])] = &[
             version("v1", 37..=NOW),
             version("v1beta1", 33..=NOW).replaced(37, Some(40), "certificates.k8s.io/v1 ClusterTrustBundle"),
             version("v1alpha1", 32..=36).deprecated(34, 37),
-        ]).name_and(&[text("spec.signerName")]),
+        ]).needs(Feature::ClusterTrustBundle).name_and(&[text("spec.signerName")]),
         namespaced("podcertificaterequests", "PodCertificateRequest", &[
             version("v1", 37..=NOW),
             version("v1beta1", 35..=NOW).replaced(37, Some(40), "certificates.k8s.io/v1 PodCertificateRequest"),
             version("v1alpha1", 34..=34),
-        ]).status().name_and(&[text("spec.signerName"), text("spec.podName"), text("spec.nodeName")]),
+        ]).needs(Feature::PodCertificateRequest).status().name_and(&[text("spec.signerName"), text("spec.podName"), text("spec.nodeName")]),
     ]),
     ("networking.k8s.io", &[
         cluster("ingressclasses", "IngressClass", V1),
@@ -82,7 +82,7 @@ pub(super) const GROUPS: &[(&str, &[Row])] = &[
     ]),
     ("storage.k8s.io", &[
         cluster("csidrivers", "CSIDriver", V1),
-        cluster("csinodes", "CSINode", V1),
+        cluster("csinodes", "CSINode", V1).status_since(37),
         namespaced("csistoragecapacities", "CSIStorageCapacity", V1),
         cluster("storageclasses", "StorageClass", V1).short(&["sc"]),
         cluster("volumeattachments", "VolumeAttachment", V1).status(),
@@ -170,7 +170,7 @@ pub(super) const GROUPS: &[(&str, &[Row])] = &[
             version("v1", 37..=NOW),
             version("v1beta1", 35..=NOW).replaced(37, Some(40), "storagemigration.k8s.io/v1 StorageVersionMigration"),
             version("v1alpha1", 32..=34).deprecated(33, 36),
-        ]).status(),
+        ]).needs(Feature::StorageVersionMigrator).status(),
     ]),
     ("lifecycle.k8s.io", &[
         namespaced("evictionrequests", "EvictionRequest", &[version("v1alpha1", 37..=NOW)]).status(),
@@ -199,21 +199,15 @@ const ENDPOINTS: &[Version] =
 const SERVICE_ADDRESSES: &[Version] = &[
     version("v1", 33..=NOW),
     version("v1beta1", 32..=36).deprecated(34, 37),
-    version("v1alpha1", 32..=32).deprecated(30, 33),
 ];
 const VALIDATING_POLICIES: &[Version] = &[
     version("v1", 32..=NOW),
     version("v1beta1", 32..=33).deprecated(31, 34),
 ];
-/// Requests and devices changed shape between `v1beta1` and `v1beta2`.
 const DEVICE_ALLOCATION: &[Version] = &[
     version("v1", 34..=NOW),
-    version("v1beta2", 33..=NOW)
-        .deprecated(36, 39)
-        .stored_as("v1beta1", 33..=33),
-    version("v1beta1", 32..=37)
-        .deprecated(35, 38)
-        .stored_as("v1beta2 or v1", 34..=NOW),
+    version("v1beta2", 33..=NOW).deprecated(36, 39),
+    version("v1beta1", 32..=37).deprecated(35, 38),
     version("v1alpha3", 32..=33).stored_as("v1beta1", 32..=33),
 ];
 

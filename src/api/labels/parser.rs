@@ -11,8 +11,10 @@ const SYMBOLS: [&str; 9] = ["==", "!=", "=", "!", "(", ")", ",", ">", "<"];
 const SPACES: [char; 4] = [' ', '\t', '\r', '\n'];
 /// The token at the end of the text.
 const END: &str = "";
+/// Earlier releases read two commas in a set as one step, and so refuse `(x,,)`.
+const COMMAS_COUNT_SINGLY: u32 = 35;
 
-pub fn parse(text: &str) -> Result<Vec<Requirement>, String> {
+pub fn parse(text: &str, minor: u32) -> Result<Vec<Requirement>, String> {
     let mut tokens = Tokens(text);
     let mut requirements = Vec::new();
     match tokens.peek() {
@@ -21,7 +23,7 @@ pub fn parse(text: &str) -> Result<Vec<Requirement>, String> {
         token => return Err(unexpected(token, "!, identifier, or 'end of string'")),
     }
     loop {
-        let requirement = tokens.requirement();
+        let requirement = tokens.requirement(minor);
         requirements.push(requirement.map_err(|e| format!("unable to parse requirement: {e}"))?);
         match (tokens.take(), tokens.peek()) {
             (END, _) => return Ok(requirements),
@@ -67,7 +69,7 @@ impl<'a> Tokens<'a> {
         }
     }
 
-    fn requirement(&mut self) -> Result<Requirement, String> {
+    fn requirement(&mut self, minor: u32) -> Result<Requirement, String> {
         let negated = self.peek() == "!";
         if negated {
             self.take();
@@ -83,7 +85,7 @@ impl<'a> Tokens<'a> {
         };
         let values = match operator {
             Operator::Exists | Operator::Absent => BTreeSet::new(),
-            Operator::In | Operator::NotIn => self.set()?,
+            Operator::In | Operator::NotIn => self.set(minor)?,
             _ if matches!(self.peek(), END | ",") => [""].into(),
             _ => [self.word()?].into(),
         };
@@ -110,7 +112,7 @@ impl<'a> Tokens<'a> {
     }
 
     /// `(a,b)`. A missing element is the empty value, in those places where Kubernetes allows one.
-    fn set(&mut self) -> Result<BTreeSet<&'a str>, String> {
+    fn set(&mut self, minor: u32) -> Result<BTreeSet<&'a str>, String> {
         match (self.take(), self.peek()) {
             ("(", next) if is_word(next) || next == "," || next == ")" => {}
             ("(", next) => return Err(unexpected(next, "',', ')' or identifier")),
@@ -124,7 +126,8 @@ impl<'a> Tokens<'a> {
                     if values.is_empty() || next == "," || next == ")" {
                         values.insert("");
                     }
-                    if (next == "," || next == ")") && self.take() == ")" {
+                    let takes_next = next == ")" || (next == "," && minor < COMMAS_COUNT_SINGLY);
+                    if takes_next && self.take() == ")" {
                         return Ok(values);
                     }
                 }

@@ -1,12 +1,13 @@
 //! The built-in resources to serve: those of `--kubernetes-version`, or of kube-apiserver's release.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::ensure;
 
-use super::values::{Gate, Switch, minor_version};
-use crate::api::builtin::{self, NEWEST_MINOR, OLDEST_MINOR};
+use super::values::{Gate, Switch, api_switch, feature_gate, minor_version, network};
+use crate::api::builtin::{self, DEFAULT_MINOR, NEWEST_MINOR, OLDEST_MINOR, Settings};
 use crate::api::resource::Resource;
 use crate::apiserver::ApiServer;
 use crate::catalog::Catalog;
@@ -14,21 +15,22 @@ use crate::catalog::Catalog;
 const PERIOD: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(1);
 
-const DEFAULT_MINOR: u32 = 34;
-
 /// The flags that say which kube-apiserver the sidecar answers as.
 #[derive(Clone, clap::Args)]
 #[group(id = "release")]
 pub struct Flags {
-    /// The cluster's release, which decides the built-in resources [default: kube-apiserver's, or else 1.34]
+    /// The cluster's release, which decides the built-in resources and their defaults [default: kube-apiserver's, or else 1.34]
     #[arg(long, value_name = "X.Y", value_parser = minor_version)]
     kubernetes_version: Option<u32>,
-    /// API versions to turn on or off, as on kube-apiserver: storage.k8s.io/v1beta1=true
-    #[arg(long, value_name = "GROUP/VERSION=BOOL,...", value_delimiter = ',')]
-    runtime_config: Vec<Switch<String>>,
-    /// ConsistentListFromCache, DetectCacheInconsistency, ListFromCacheSnapshot, ResilientWatchCacheInitialization and WatchList; all are on by default
-    #[arg(long, value_name = "NAME=BOOL,...", value_delimiter = ',')]
-    feature_gates: Vec<Switch<Gate>>,
+    /// API versions to turn on or off, as on kube-apiserver: api/beta=true,batch/v1/cronjobs=false
+    #[arg(long, value_name = "GROUP/VERSION=BOOL,...", value_delimiter = ',', value_parser = api_switch)]
+    runtime_config: Vec<Switch>,
+    /// kube-apiserver's own value. Some gates decide defaults; ConsistentListFromCache, DetectCacheInconsistency, ListFromCacheSnapshot, ResilientWatchCacheInitialization and WatchList are on here unless named
+    #[arg(long, value_name = "NAME=BOOL,...", value_delimiter = ',', value_parser = feature_gate)]
+    feature_gates: Vec<Switch>,
+    /// kube-apiserver's own value. The family of the first range is that of headless Services from before dual stack [default: IPv4]
+    #[arg(long, value_name = "CIDR,...", value_delimiter = ',', value_parser = network)]
+    service_cluster_ip_range: Vec<IpAddr>,
 }
 
 impl Flags {
@@ -44,63 +46,56 @@ impl Flags {
     /// The resources whose keys the mirror must know. If `following`, those of every release.
     pub fn folders(&self, following: bool) -> anyhow::Result<Vec<Resource>> {
         let minor = self.kubernetes_version.unwrap_or(DEFAULT_MINOR);
-        folders(minor, following, &self.runtime_config)
-    }
-}
-
-/// The resources of 1.`minor`, and with `others`, those that only other releases have a folder for.
-fn folders(minor: u32, others: bool, switches: &[Switch<String>]) -> anyhow::Result<Vec<Resource>> {
-    let rest = (OLDEST_MINOR..=NEWEST_MINOR).rev().filter(|_| others);
-    let minors: Vec<_> = [minor].into_iter().chain(rest).collect();
-    let is_known = |switch: &&Switch<String>| {
-        let mut known = minors.iter().flat_map(|&minor| candidates(minor));
-        known.any(|(resource, _)| names(switch, &resource))
-    };
-    if let Some(unknown) = switches.iter().find(|switch| !is_known(switch)) {
-        let release = if others {
-            String::new()
-        } else {
-            format!(" 1.{minor}")
-        };
-        bail!(
-            "--runtime-config: Kubernetes{release} stores nothing under {:?}; write GROUP/VERSION or GROUP/VERSION/RESOURCE",
-            unknown.name
+        let others = (OLDEST_MINOR..=NEWEST_MINOR).rev().filter(|_| following);
+        let mut all: Vec<Resource> = Vec::new();
+        for minor in [minor].into_iter().chain(others) {
+            let mut more = self.resources(minor);
+            more.retain(|new| all.iter().all(|old| old.directory != new.directory));
+            all.extend(more);
+        }
+        ensure!(
+            !all.is_empty(),
+            "--runtime-config turns every version off; turn one on, such as v1=true"
         );
+        Ok(all)
     }
-    let mut all: Vec<Resource> = Vec::new();
-    for minor in minors {
-        let mut more = resources(minor, switches);
-        more.retain(|new| all.iter().all(|old| old.directory != new.directory));
-        all.extend(more);
+
+    /// What Kubernetes 1.`minor` serves with these flags.
+    fn resources(&self, minor: u32) -> Vec<Resource> {
+        let mut settings = Settings::new(|name| Switch::find(&self.feature_gates, name));
+        settings.ipv6_first = self
+            .service_cluster_ip_range
+            .first()
+            .is_some_and(IpAddr::is_ipv6);
+        let all = builtin::all_resources(minor).into_iter();
+        all.map(|resource| Resource {
+            settings,
+            ..resource
+        })
+        .filter(|resource| self.serves(resource))
+        .collect()
     }
-    Ok(all)
-}
 
-/// The release's resources after `--runtime-config`, whose last word on each wins.
-fn resources(minor: u32, switches: &[Switch<String>]) -> Vec<Resource> {
-    let keep = |(resource, default)| {
-        let switch = switches.iter().rfind(|switch| names(switch, &resource));
-        switch.map_or(default, |s| s.on).then_some(resource)
-    };
-    candidates(minor).filter_map(keep).collect()
-}
-
-/// Each resource, and whether it is on by default.
-fn candidates(minor: u32) -> impl Iterator<Item = (Resource, bool)> {
-    let standard = builtin::resources(minor).into_iter().map(|r| (r, true));
-    let optional = builtin::optional_resources(minor).into_iter();
-    standard.chain(optional.map(|r| (r, false)))
-}
-
-fn names(switch: &Switch<String>, resource: &Resource) -> bool {
-    let version = resource.api_version();
-    switch.name == version || switch.name == format!("{version}/{}", resource.plural)
+    /// As in kube-apiserver, the narrowest switch wins, whatever their order. A version that is
+    /// named is served even if the gate that it needs there is not given here.
+    fn serves(&self, resource: &Resource) -> bool {
+        let switch = |name: &str| Switch::find(&self.runtime_config, name);
+        let version = resource.api_version();
+        let maturity = ["alpha", "beta"]
+            .into_iter()
+            .find(|word| resource.version.contains(word));
+        let named = switch(&format!("{version}/{}", resource.plural)).or(switch(&version));
+        let matched = switch(&format!("api/{}", maturity.unwrap_or("ga"))).or(switch("api/all"));
+        let is_allowed = builtin::required_feature(resource)
+            .is_none_or(|feature| resource.settings.is_on(feature, resource.minor()));
+        named.unwrap_or(matched.unwrap_or(maturity.is_none()) && is_allowed)
+    }
 }
 
 /// Keeps the catalog on kube-apiserver's release, unless one is `fixed`. It also logs when
 /// kube-apiserver is lost and found, which no single request does.
 pub async fn follow(apiserver: Arc<ApiServer>, catalog: Arc<Catalog>, flags: Flags) {
-    let (fixed, switches) = (flags.kubernetes_version, flags.runtime_config);
+    let fixed = flags.kubernetes_version;
     let (mut known, mut failing) = (None, false);
     loop {
         let answer = apiserver.release().await;
@@ -122,7 +117,7 @@ pub async fn follow(apiserver: Arc<ApiServer>, catalog: Arc<Catalog>, flags: Fla
                 Some(_) => tracing::warn!(release, "kube-apiserver is not --kubernetes-version"),
                 None if (OLDEST_MINOR..=NEWEST_MINOR).contains(&minor) => {
                     tracing::info!(release, "serving the resources of kube-apiserver's release");
-                    catalog.adopt(resources(minor, &switches));
+                    catalog.adopt(flags.resources(minor));
                 }
                 None => {
                     tracing::warn!(

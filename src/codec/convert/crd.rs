@@ -46,10 +46,12 @@ fn convert_spec(mut spec: Members<'_>) -> Result<Box<RawValue>, Fault> {
     let versions = to_raw_value(&versions.collect::<Result<Vec<_>, _>>()?)?;
     let conversion = convert_conversion(parse(spec.remove("conversion"))?)?;
 
+    let scope = to_raw_value("Namespaced")?;
     let mut spec = spec;
     spec.insert("versions".into(), &versions);
     spec.insert("conversion".into(), &conversion);
-    // The default of v1beta1, which v1 reverses.
+    // The defaults of v1beta1 that v1 lacks, or reverses.
+    spec.entry("scope".into()).or_insert(&scope);
     spec.entry("preserveUnknownFields".into())
         .or_insert(RawValue::TRUE);
     Ok(to_raw_value(&spec)?)
@@ -72,7 +74,13 @@ fn convert_version<'a>(
 }
 
 fn convert_conversion(mut conversion: Members<'_>) -> Result<Box<RawValue>, Fault> {
-    let webhook = take(&mut conversion, &WEBHOOK);
+    let reviews = to_raw_value(&["v1beta1"])?;
+    let mut webhook = take(&mut conversion, &WEBHOOK);
+    if parse::<String>(conversion.get("strategy").copied())? == "Webhook" {
+        webhook
+            .entry("conversionReviewVersions".into())
+            .or_insert(&reviews);
+    }
     let webhook = to_raw_value(&(!webhook.is_empty()).then_some(webhook))?;
     let strategy = to_raw_value("None")?;
     let mut conversion = conversion;

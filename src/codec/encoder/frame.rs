@@ -103,6 +103,27 @@ impl Frame {
         self.object(item, resource_version, out);
     }
 
+    /// The body of a list that Go has put nothing into, not even a revision. A table has none.
+    pub fn blueprint(&self) -> Option<Vec<u8>> {
+        let mut out = Vec::new();
+        match self {
+            Self::Json { opening } | Self::Metadata { opening } => {
+                out.extend_from_slice(opening);
+                out.extend_from_slice(b"\"metadata\":{},\"items\":null}\n");
+            }
+            Self::Custom { api_version, kind } => {
+                json::write_value(
+                    &serde_json::json!({"apiVersion": api_version, "items": [], "kind": kind}),
+                    &mut out,
+                );
+                out.push(b'\n');
+            }
+            Self::Protobuf { .. } => self.object(b"\x0a\x06\x0a\0\x12\0\x1a\0", 0, &mut out),
+            Self::Table { .. } => return None,
+        }
+        Some(out)
+    }
+
     /// In JSON, up to the items' opening bracket.
     pub fn list_start(&self, meta: &ListMeta, items_len: usize, out: &mut Vec<u8>) {
         let token = meta

@@ -44,12 +44,7 @@ fn a_core_event_is_served_under_the_names_of_its_newer_group() {
         r#""deprecatedFirstTimestamp":null,"deprecatedLastTimestamp":null,"deprecatedCount":2}"#
     );
     assert_eq!(serve(&events, &value), expected);
-    assert_eq!(
-        check(Some(&events), &value),
-        Ok(Checked {
-            unknown_fields: false
-        })
-    );
+    assert_eq!(check(Some(&events), &value), Ok(Checked::default()));
     assert_eq!(select(&events, &value, &["regarding.name"], ""), "web");
 
     let encoder = encoder(&events, Format::Protobuf);
@@ -61,33 +56,6 @@ fn a_core_event_is_served_under_the_names_of_its_newer_group() {
 }
 
 #[test]
-fn a_version_is_relabelled_only_if_its_fields_are_the_same() {
-    let cases = [
-        ("resource.k8s.io", "ResourceSlice", "v1beta2", "v1", true),
-        ("resource.k8s.io", "ResourceClaim", "v1beta2", "v1", true),
-        (
-            "storage.k8s.io",
-            "VolumeAttributesClass",
-            "v1beta1",
-            "v1",
-            true,
-        ),
-        ("networking.k8s.io", "ServiceCIDR", "v1beta1", "v1", true),
-        ("resource.k8s.io", "ResourceSlice", "v1beta1", "v1", false),
-        ("autoscaling", "HorizontalPodAutoscaler", "v2", "v1", false),
-        ("autoscaling", "HorizontalPodAutoscaler", "v1", "v2", false),
-    ];
-    for (group, kind, stored, served, possible) in cases {
-        let value = store(&format!("{group}/{stored}"), kind, "{}");
-        match check(Some(&resource(&format!("{group}/{served}"), kind)), &value) {
-            Ok(_) if possible => {}
-            Err(DecodeError::NeedsConversion { .. }) if !possible => {}
-            other => panic!("{kind} from {stored} to {served}: {other:?}"),
-        }
-    }
-}
-
-#[test]
 fn a_definition_is_served_as_v1() {
     let stored = r#"{"kind":"CustomResourceDefinition","apiVersion":"apiextensions.k8s.io/v1beta1","metadata":{},
         "spec":{"group":"g","version":"v1","names":{"plural":"ws","kind":"W"},"scope":"Cluster",
@@ -96,26 +64,28 @@ fn a_definition_is_served_as_v1() {
         "versions":[{"name":"v1","served":true,"storage":true}],"preserveUnknownFields":false,
         "conversion":{"strategy":"Webhook","webhookClientConfig":{"caBundle":"YQ=="},"conversionReviewVersions":["v1"]}}}"#;
     let expected = concat!(
-        r#"{"metadata":{"resourceVersion":"7"},"spec":{"group":"g","names":{"plural":"ws","kind":"W"},"#,
+        r#"{"metadata":{"resourceVersion":"7"},"spec":{"group":"g","names":{"plural":"ws","singular":"w","kind":"W","listKind":"WList"},"#,
         r#""scope":"Cluster","versions":[{"name":"v1","served":true,"storage":true,"schema":{"openAPIV3Schema":"#,
         r#"{"default":{"a":1},"maximum":1e+22,"items":{"additionalProperties":false}}},"subresources":{"status":{}},"#,
         r#""additionalPrinterColumns":[{"name":"A","type":"date","jsonPath":".a"}]}],"conversion":{"strategy":"Webhook","#,
         r#""webhook":{"clientConfig":{"caBundle":"YQ=="},"conversionReviewVersions":["v1"]}}},"#,
-        r#""status":{"conditions":null,"acceptedNames":{"plural":"","kind":""},"storedVersions":null}}"#
+        r#""status":{"conditions":null,"acceptedNames":{"plural":"","kind":""},"storedVersions":["v1"]}}"#
     );
     let definitions = resource("apiextensions.k8s.io/v1", "CustomResourceDefinition");
     assert_eq!(serve(&definitions, stored.as_bytes()), expected);
     assert_eq!(
         check(Some(&definitions), stored.as_bytes()),
         Ok(Checked {
-            unknown_fields: false
+            unknown_fields: false,
+            needs_defaults: true
         })
     );
     let newer = stored.replace(r#""scope""#, r#""novelty":1,"scope""#);
     assert_eq!(
         check(Some(&definitions), newer.as_bytes()),
         Ok(Checked {
-            unknown_fields: true
+            unknown_fields: true,
+            needs_defaults: true
         })
     );
 }

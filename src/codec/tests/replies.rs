@@ -164,7 +164,7 @@ fn a_delta_keeps_little_of_what_the_value_has_already() {
         r#"{{"apiVersion":"example.com/v1","kind":"Widget","metadata":{{"annotations":{{"a":"{long}"}}}},"spec":{{"color":"{long}","note":"","size":1}}}}"#
     );
     for (resource, value, kept) in [
-        (resource("v1", "Pod"), store("v1", "Pod", &pod), 2000..2300),
+        (resource("v1", "Pod"), store("v1", "Pod", &pod), 2000..2500),
         (
             custom_resources::widgets("v1"),
             (widget + "\n").into(),

@@ -140,7 +140,8 @@ fn an_unknown_field_is_reported_and_kept_in_protobuf() {
     assert_eq!(
         check(Some(&maps), &value),
         Ok(Checked {
-            unknown_fields: true
+            unknown_fields: true,
+            needs_defaults: false
         })
     );
     assert_eq!(

@@ -91,7 +91,7 @@ async fn discovery_lists_only_what_can_be_read() {
         .await;
     let http = sidecar.http();
     assert_eq!(http.get("/version").await.json()["minor"], "33");
-    listed(&http, "autoscaling", &["v2 Current"]).await;
+    listed(&http, "autoscaling", &["v2 Current", "v1 Current"]).await;
     for absent in ["events.k8s.io", "authorization.k8s.io", "resource.k8s.io"] {
         listed(&http, absent, &[]).await;
     }

@@ -57,8 +57,6 @@ fn differences() -> Vec<Case> {
         get!(200, "{ALL}?watch=1&timeoutSeconds=6&resourceVersion={FUTURE}").answers("ResourceVersionTooLarge"),
         get!(200, "{SHOP}/events?resourceVersion=0&limit=1").cached().answers("web-1.new"),
         get!(504, "{SHOP}/events?resourceVersion={FUTURE}").answers(r#""retryAfterSeconds":1"#),
-        get!(500, "/apis/autoscaling/v1/horizontalpodautoscalers").answers("stored as autoscaling/v2"),
-        get!(500, "/apis/autoscaling/v1/namespaces/shop/horizontalpodautoscalers/v1").answers("stored as autoscaling/v2"),
         // The message names the start of the server's own history.
         get!(200, "{ALL}?{WATCH}&resourceVersion={COMPACTED}").answers(r#""reason":"Expired","code":410}}"#),
         // In kube-apiserver this error races with the end of the stream.

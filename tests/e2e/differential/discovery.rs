@@ -30,9 +30,6 @@ async fn facts(server: &Http) -> Vec<String> {
             for version in each(&group["versions"]) {
                 let root = format!("{prefix}/{name}/{}", version["version"].as_str().unwrap())
                     .replace("//", "/");
-                if root == "/apis/autoscaling/v1" {
-                    continue;
-                }
                 let legacy = server.get(&root).await.success().json();
                 let mut lines = Vec::new();
                 for mut resource in watchable(&version).chain(watchable(&legacy)) {

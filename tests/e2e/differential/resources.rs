@@ -65,14 +65,22 @@ pub async fn discover(apiserver: &Http) -> Vec<Served> {
     served
 }
 
+pub fn compact_cases(world: &World) -> Vec<Case> {
+    let mut cases = Vec::new();
+    for list in world.served.iter().map(Served::collection) {
+        // The list has shown the objects, so the streams need only show their bookmarks.
+        let stream = || get!(200, "{list}?{STREAM}&labelSelector=no=match").until_bookmark();
+        cases.extend([get!(200, "{list}"), get!(200, "{list}").table(), stream()]);
+        if !list.contains("example.com") {
+            cases.extend([get!(200, "{list}").protobuf(), stream().protobuf()]);
+        }
+    }
+    cases.into_iter().map(Case::mirror_only).collect()
+}
+
 pub async fn cases(world: &World) -> Vec<Case> {
     let mut cases = Vec::new();
-    // autoscaling/v1 needs conversion, and has cases of its own.
-    for resource in world
-        .served
-        .iter()
-        .filter(|resource| resource.root != "/apis/autoscaling/v1")
-    {
+    for resource in &world.served {
         let list = resource.collection();
         let names = world.reference.get(&list).await.success().names();
         let object = resource.object(names.last().unwrap_or_else(|| panic!("{list} is empty")));

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 
+use prost::encoding::decode_varint;
 use serde_json::Value;
 
 use super::case::{Case, get};
@@ -9,9 +10,9 @@ use super::cases::STREAM;
 use super::changes::CONFIGMAPS;
 use crate::states::{WRITABLE_AS_YAML, ageless};
 
-const TABLE: &str = "application/json;as=Table;v=v1;g=meta.k8s.io";
+pub const TABLE: &str = "application/json;as=Table;v=v1;g=meta.k8s.io";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;v=v1;g=meta.k8s.io";
-const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;v=v1;g=meta.k8s.io";
+pub const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;v=v1;g=meta.k8s.io";
 const BINARY_METADATA: &str =
     "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;v=v1;g=meta.k8s.io";
 const BINARY_METADATA_LIST: &str =
@@ -23,7 +24,7 @@ const WIDGETS: &str = "/apis/example.com/v1/widgets";
 const LARGE: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles?pretty=true";
 
 impl Case {
-    fn table(self) -> Self {
+    pub fn table(self) -> Self {
         self.accept(TABLE).compared_as(tables)
     }
 
@@ -52,13 +53,20 @@ pub fn of_resource(list: &str, object: &str) -> [Case; 9] {
 }
 
 #[rustfmt::skip]
+pub fn streams_of_metadata() -> [Case; 3] {
+    [
+        get!(200, "{PODS}?{STREAM}").accept(METADATA).until_bookmark(),
+        get!(200, "{PODS}?{STREAM}").accept(BINARY_METADATA).until_bookmark(),
+        get!(200, "{WIDGETS}?{STREAM}").accept(METADATA).until_bookmark(),
+    ]
+}
+
+#[rustfmt::skip]
 pub fn cases(past: i64) -> Vec<Case> {
     vec![
         get!(200, "{CONFIGMAPS}?watch=1&timeoutSeconds=3&resourceVersion={past}").table(),
         get!(200, "{CONFIGMAPS}?watch=1&timeoutSeconds=3&resourceVersion={past}").accept(METADATA),
         get!(200, "{PODS}?{STREAM}&includeObject=None").table().until_bookmark(),
-        get!(200, "{PODS}?{STREAM}").accept(BINARY_METADATA).until_bookmark(),
-        get!(200, "{WIDGETS}?{STREAM}").accept(METADATA).until_bookmark(),
         get!(200, "{PODS}?limit=1&includeObject=None").table(),
         get!(200, "{PODS}").accept("application/json;as=Table;v=v1beta1;g=meta.k8s.io").compared_as(tables),
         get!(200, "{PODS}?limit=1&pretty=true").accept(METADATA_LIST),
@@ -85,7 +93,7 @@ pub fn cases(past: i64) -> Vec<Case> {
 }
 
 /// A Table, or a watch of them, without its help texts and its young ages.
-fn tables(body: &[u8]) -> Option<Vec<u8>> {
+pub fn tables(body: &[u8]) -> Option<Vec<u8>> {
     let mut out = Vec::new();
     for document in serde_json::Deserializer::from_slice(body).into_iter::<Value>() {
         let mut document = document.ok()?;
@@ -109,6 +117,34 @@ fn tables(body: &[u8]) -> Option<Vec<u8>> {
             }
         }
         out.extend(document.to_string().bytes());
+    }
+    Some(out)
+}
+
+/// A protobuf body without its zeros. Go writes every zero that its own release knows of, while
+/// watchcache passes on those that were stored; both decode to the same object.
+pub fn decoded(body: &[u8]) -> Option<Vec<u8>> {
+    without_zeros(body.strip_prefix(b"k8s\0")?)
+}
+
+/// `None` for what is not a message.
+fn without_zeros(mut message: &[u8]) -> Option<Vec<u8>> {
+    let mut out = Vec::new();
+    while !message.is_empty() {
+        let tag = decode_varint(&mut message).ok()?;
+        let value = decode_varint(&mut message).ok()?;
+        let payload = match tag & 7 {
+            0 if value == 0 => Vec::new(),
+            0 => value.to_string().into(),
+            2 => {
+                let payload = message.split_off(..usize::try_from(value).ok()?)?;
+                without_zeros(payload).unwrap_or_else(|| payload.to_vec())
+            }
+            _ => return None,
+        };
+        if !payload.is_empty() {
+            out.extend([format!("{}(", tag >> 3).as_bytes(), &payload, b")"].concat());
+        }
     }
     Some(out)
 }

@@ -24,7 +24,8 @@ pub struct World {
 }
 
 impl World {
-    pub async fn start() -> Self {
+    /// With Kubernetes 1.`minor`.
+    pub async fn start(minor: u32) -> Self {
         let etcd = Etcd::start().await;
         for _ in 0..=COMPACTED {
             etcd.put("outside", "").await;
@@ -33,14 +34,21 @@ impl World {
 
         // Without its lease and its compactor, kube-apiserver hardly ever writes unasked.
         let apiserver = ApiServer::on(etcd.url())
-            .flag("--feature-gates=APIServerIdentity=false")
+            .release(minor)
+            // 1.33 alone has streaming lists off by default.
+            .flag("--feature-gates=APIServerIdentity=false,WatchList=true")
             .flag("--etcd-compaction-interval=0")
             .start()
             .await;
         apiserver.apply_cluster().await;
         crate::states::create(&apiserver).await;
 
-        let sidecar = || Sidecar::on(etcd.url()).flag("--insecure-serve-secrets");
+        let release = format!("--kubernetes-version=1.{minor}");
+        let sidecar = || {
+            Sidecar::on(etcd.url())
+                .flag("--insecure-serve-secrets")
+                .flag(&release)
+        };
         let gates = "--feature-gates=ConsistentListFromCache=false,ListFromCacheSnapshot=false";
         let (mirrored, forwarding) = tokio::join!(sidecar().start(), sidecar().flag(gates).start());
         let world = Self {

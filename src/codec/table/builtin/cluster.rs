@@ -275,9 +275,6 @@ pub fn encodings(object: &Value) -> String {
     or(abridged(pairs, 3, ","), "<unset>")
 }
 
-pub fn migrated_resource(migration: &Value) -> String {
-    joined(
-        &["resource", "version", "group"].map(|key| text(at(migration, "spec.resource"), key)),
-        ".",
-    )
+pub fn migrated_resource(migration: &Value) -> [String; 3] {
+    ["resource", "version", "group"].map(|key| text(at(migration, "spec.resource"), key))
 }

@@ -4,7 +4,7 @@ use super::Cell::{
     Counted, Each, Flag, Holds, Labels, Len, Number, NumberOr, Pair, Ratio, Selector, Since, Text,
     TextOr, With,
 };
-use super::read::{condition, first, is_set, len, number, or, text};
+use super::read::{condition, first, is_set, joined, len, number, or, text};
 use super::{Spec, boolean, cluster, column, integer, network, pod, wide, workloads};
 
 const NONE: &str = "<none>";
@@ -30,6 +30,8 @@ mod shared {
     pub const ATTRIBUTES: Spec = column("VolumeAttributesClass", TextOr("spec.volumeAttributesClassName", UNSET), "Its class of attributes.");
     pub const VOLUME_MODE: Spec = wide("VolumeMode", TextOr("spec.volumeMode", UNSET), "A file system or a raw device.");
     pub const SIGNER: Spec = column("SignerName", TextOr("spec.signerName", NONE), "The signer that it concerns.");
+    pub const GROUP_POLICY: Spec = column("Policy", With(workloads::group_policy), "Whether its pods are placed all at once.");
+    pub const GROUP_WORKLOAD: Spec = column("Workload", TextOr("spec.workloadRef.workloadName", NONE), "Where its template is.");
     pub const PARAM_KIND: Spec = column("ParamKind", Pair("spec.paramKind", ["apiVersion", "kind"], UNSET), "The kind of its parameters.");
 }
 use shared::*;
@@ -126,16 +128,19 @@ pub const COLUMNS: &[(&[&str], &[Spec])] = &[
     ]),
     (&["PodGroup"], &[
         NAME,
-        column("Policy", With(workloads::group_policy), "Whether its pods are placed all at once."),
-        column("Workload", TextOr("spec.podGroupTemplateRef.workload.workloadName", NONE), "Where its template is."),
-        column("Status", With(workloads::group_status), "How far scheduling has come."),
+        GROUP_POLICY,
+        column("Workload", TextOr("spec.podGroupTemplateRef.workload.workloadName", NONE), "Where its template is.").until(36),
+        GROUP_WORKLOAD.since(37),
+        column("Status", With(|o| workloads::group_status(o, "PodGroupScheduled")), "How far scheduling has come.").until(36),
+        column("Status", With(|o| workloads::group_status(o, "PodGroupInitiallyScheduled")), "How far scheduling has come.").since(37),
         AGE,
     ]),
+    (&["CompositePodGroup"], &[NAME, GROUP_POLICY, GROUP_WORKLOAD, AGE]),
     (&["RuntimeClass"], &[NAME, column("Handler", Text("handler"), "The runtime's name for it."), AGE]),
     (&["Service"], &[
         NAME,
         column("Type", Text("spec.type"), "How it is exposed."),
-        column("Cluster-IP", TextOr("spec.clusterIP", NONE), "Its address inside the cluster."),
+        column("Cluster-IP", With(|o| or(text(&o["spec"]["clusterIPs"][0], ""), NONE)), "Its address inside the cluster."),
         column("External-IP", With(network::external_address), "Its addresses outside."),
         column("Port(s)", With(network::service_ports), "Each port, node port and protocol."),
         AGE, Spec { cell: Labels("spec.selector"), ..SELECTOR },
@@ -198,9 +203,10 @@ pub const COLUMNS: &[(&[&str], &[Spec])] = &[
     (&["ServiceAccount"], &[NAME, column("Secrets", Len("secrets"), "How many Secrets it names.").until(34), AGE]),
     (&["ResourceQuota"], &[
         NAME,
+        AGE.until(32),
         column("Request", With(|o| cluster::quota(o, false)), "Use and ceiling of requests and counts."),
         column("Limit", With(|o| cluster::quota(o, true)), "Use and ceiling of limits."),
-        AGE,
+        AGE.since(33),
     ]),
     (&["Lease"], &[NAME, column("Holder", Text("spec.holderIdentity"), "Who has it."), AGE]),
     (&["LeaseCandidate"], &[
@@ -359,7 +365,8 @@ pub const COLUMNS: &[(&[&str], &[Spec])] = &[
     ]),
     (&["StorageVersionMigration"], &[
         Spec { format: "", ..NAME },
-        column("Resource", With(cluster::migrated_resource), "What is rewritten."),
+        column("Resource", With(|o| cluster::migrated_resource(o).join(".")), "What is rewritten.").until(34),
+        column("Resource", With(|o| joined(&cluster::migrated_resource(o), ".")), "What is rewritten.").since(35),
         column("Status", With(|o| cluster::latest_state(o, &["Running", "Failed", "Succeeded"], "Unknown")), "How far that has come.").since(36),
     ]),
 ];

@@ -111,10 +111,10 @@ pub fn group_policy(group: &Value) -> String {
     .to_owned()
 }
 
-pub fn group_status(group: &Value) -> String {
+pub fn group_status(group: &Value, scheduled: &str) -> String {
     match (
         condition(group, "DisruptionTarget"),
-        condition(group, "PodGroupScheduled"),
+        condition(group, scheduled),
     ) {
         (Value::Null, Value::Null) => "Pending".to_owned(),
         (Value::Null, scheduled) if scheduled["status"] == "True" => "Scheduled".to_owned(),
