@@ -75,10 +75,12 @@
 #kubernetes-version: 1.34
 # Example: API versions to turn on or off, as on kube-apiserver.
 #runtime-config: {resource.k8s.io/v1beta2: true}
-# Example: resources to neither hold nor serve, such as those kept in another etcd.
+# Example: resources to neither hold nor serve.
 #exclude-resources: [events]
-# Example: all gates are on by default. docs/configuration.md lists them.
+# Example: kube-apiserver's own value. docs/configuration.md lists the gates that matter.
 #feature-gates: {WatchList: false}
+# Example: kube-apiserver's own value. Only the family of the first range matters.
+#service-cluster-ip-range: [10.96.0.0/16]
 # How often the mirror's digests are compared with etcd's.
 #check-period: 5m
 # How often a watch that allows bookmarks gets one.

@@ -104,7 +104,7 @@ impl Access {
     /// Finds out who is calling from the head of a request, whose extensions hold its [`Peer`].
     pub async fn admit(&self, request: &Parts) -> Result<Caller, Status> {
         let user = match (&self.rule, Credential::of(request)) {
-            (Rule::LocalHost, _) if !host(request).is_none_or(is_local) => {
+            (Rule::LocalHost, _) if !names_this_machine(request) => {
                 return Err(Status::forbidden(
                     "this listener has no authentication, so it answers only when the Host header is localhost or a loopback address",
                 ));
@@ -166,10 +166,12 @@ impl Access {
     }
 }
 
-fn host(request: &Parts) -> Option<&str> {
+/// It does not when a web page has had its own name resolved to a loopback address.
+pub fn names_this_machine(request: &Parts) -> bool {
     let header = request.headers.get(HOST);
     let header = header.map(|host| host.to_str().unwrap_or_default());
-    request.uri.authority().map(Authority::as_str).or(header)
+    let host = request.uri.authority().map(Authority::as_str).or(header);
+    host.is_none_or(is_local)
 }
 
 fn is_local(host: &str) -> bool {

@@ -16,8 +16,8 @@ use crate::catalog::{Layout, ObjectIndexer, node_term};
 use crate::codec::{self, Encoder, Format, Object, Pretty};
 use crate::memory::Meters;
 use crate::metrics::StoreMetrics;
-use crate::store::mirror::{Filter, Mirror, Phase, Settings, Snapshot};
 use crate::store::origin::{Event, Header, Update};
+use crate::store::{BareMirror, Filter, MirrorSettings, Phase, Snapshot};
 use crate::store::{Key, KeyValue, Revision};
 
 const PODS: i64 = 20_000;
@@ -97,14 +97,14 @@ fn selectors(criterion: &mut Criterion, pods: &Resource, stored: &[u8]) {
 
 fn mirror(criterion: &mut Criterion, layout: Arc<Layout>, stored: Vec<u8>) {
     let range = layout.range();
-    let settings = Settings {
+    let settings = MirrorSettings {
         range: range.clone(),
         excluded: Vec::new(),
         max_bytes: usize::MAX,
         history_age: Duration::MAX,
         history_bytes: 128 << 20,
     };
-    let (mirror, follower) = Mirror::new(
+    let (mirror, follower) = BareMirror::new(
         settings,
         ObjectIndexer(layout),
         Meters::default(),

@@ -24,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::activity::{observe, sweep};
 pub use self::cluster::{LateFailures, Mode};
 pub use self::coverage::{Emptiness, Storage};
-pub use self::index::{ObjectIndexer, label_term, node_term};
+pub use self::index::{ObjectIndexer, label_term, node_term, stored_value};
 pub use self::layout::{Layout, Owner};
 use crate::api::custom;
 use crate::api::nesting::Nesting;
@@ -110,8 +110,8 @@ pub struct Catalog {
     /// The built-in resources that are served: `None` until `adopted`, in [`Mode::Following`].
     offered: ArcSwapOption<Vec<Arc<Served>>>,
     adopted: CancellationToken,
-    /// By the CRD's key: the value that was parsed, and what came of it.
-    parsed: Cache<Key, (Bytes, Versions)>,
+    /// By the CRD's key: the value that was parsed, for which release, and what came of it.
+    parsed: Cache<Key, (Bytes, Option<u32>, Versions)>,
     /// `None` until kube-apiserver has been asked.
     storage: watch::Sender<Option<Arc<Storage>>>,
     /// The directories of built-in resources that an object has been deleted from.
@@ -263,10 +263,14 @@ impl Catalog {
         let same = |value: &Bytes| {
             value.as_ptr() == definition.value.as_ptr() || *value == definition.value
         };
-        if let Some((_, versions)) = self
+        let offered = self.offered.load();
+        let release = offered
+            .as_ref()
+            .and_then(|all| all.first()?.resource.release);
+        if let Some((.., versions)) = self
             .parsed
             .get(&definition.key)
-            .filter(|(value, _)| same(value))
+            .filter(|(value, known, _)| *known == release && same(value))
         {
             return versions;
         }
@@ -274,7 +278,10 @@ impl Catalog {
             Served::new(
                 &self.layout,
                 &self.stores,
-                Arc::new(resource),
+                Arc::new(Resource {
+                    release,
+                    ..resource
+                }),
                 Some((definition.key.clone(), definition.mod_revision)),
             )
         };
@@ -287,7 +294,7 @@ impl Catalog {
         };
         self.parsed.insert(
             definition.key.clone(),
-            (definition.value.clone(), versions.clone()),
+            (definition.value.clone(), release, versions.clone()),
         );
         versions
     }

@@ -46,6 +46,8 @@ type Response = http::Response<Body>;
 #[derive(Debug, Clone)]
 pub enum Callers {
     Anyone,
+    /// Anyone who can reach a loopback address, but no web page.
+    Local,
     Certified,
     Named(Vec<String>),
 }
@@ -181,7 +183,7 @@ impl Port {
             _ => None,
         };
         match (&self.settings.callers, certified) {
-            (Callers::Anyone, _) | (Callers::Certified, Some(_)) => Ok(()),
+            (Callers::Anyone | Callers::Local, _) | (Callers::Certified, Some(_)) => Ok(()),
             (_, None) => Err(Status::unauthenticated(
                 "watchcache: this port needs a client certificate with a common name",
             )),

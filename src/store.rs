@@ -6,7 +6,7 @@
 
 mod error;
 mod kv;
-pub mod mirror;
+mod mirror;
 pub mod origin;
 mod read;
 mod reread;
@@ -29,6 +29,8 @@ use self::mirror::Mirror;
 pub use self::mirror::{
     Batch, Change, Entry, Filter, Indexer, Settings as MirrorSettings, Snapshot, State, Term,
 };
+#[cfg(feature = "microbench")]
+pub use self::mirror::{Mirror as BareMirror, Phase};
 use self::origin::Origin;
 pub use self::read::REVISION_WAIT;
 pub use self::reread::Reread;

@@ -217,7 +217,7 @@ impl Params {
         conflicts: Result<(), Status>,
         name: Option<&str>,
     ) -> Result<Selection, Status> {
-        let labels = LabelSelector::parse(&self.label_selector)?;
+        let labels = LabelSelector::parse_in(&self.label_selector, resource.minor())?;
         let fields = match (FieldSelector::parse(&self.field_selector)?, name) {
             (given, Some(name)) if given.is_empty() => FieldSelector::name(name),
             (given, _) => given,

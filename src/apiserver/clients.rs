@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::header::AUTHORIZATION;
 use http::uri::PathAndQuery;
@@ -16,7 +17,7 @@ use tower::BoxError;
 use super::kubeconfig::{Context, Credentials};
 use super::plugin::Plugin;
 use super::transport::{Pool, Proxy, Transport};
-use super::{Error, impersonation};
+use super::{Error, PATIENCE, impersonation};
 use crate::tls::{self, Reloading};
 
 /// Whose kubeconfig it is.
@@ -35,6 +36,8 @@ pub struct Clients {
     transport: Transport,
     anonymous: Pool,
     login: Login,
+    /// How long a plugin may run. A command's user may take any time to log in.
+    patience: Duration,
     /// The headers for the kubeconfig's `as`.
     impersonation: HeaderMap,
 }
@@ -108,6 +111,10 @@ impl Clients {
         let server = server.split('?').next().unwrap_or_default();
         Ok(Self {
             server: server.trim_end_matches('/').to_owned(),
+            patience: match owner {
+                Owner::Sidecar => PATIENCE,
+                Owner::User { .. } => Duration::MAX,
+            },
             anonymous: transport.pool(None),
             transport,
             login,
@@ -160,7 +167,9 @@ impl Clients {
             return Ok(session.clone());
         }
         let failed = |cause: BoxError| Error::Plugin(plugin.command.clone(), cause.to_string());
-        let (credentials, expiry) = plugin.run().await.map_err(failed)?;
+        let run = tokio::time::timeout(self.patience, plugin.run()).await;
+        let run = run.unwrap_or_else(|_| Err(format!("it ran for {:?}", self.patience).into()));
+        let (credentials, expiry) = run.map_err(failed)?;
         Ok(cached
             .insert(Session::new(&self.transport, credentials, expiry))
             .clone())

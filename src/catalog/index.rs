@@ -8,8 +8,7 @@ use super::{Layout, Mode, Owner};
 use crate::api::nesting::Nesting;
 use crate::api::resource::{Resource, SelectableField};
 use crate::codec::{self, DecodeError, Object, StoredValue};
-use crate::store::mirror::{Entry, Indexer, Term};
-use crate::store::origin::etcd::KeyValue;
+use crate::store::{Entry, Indexer, KeyValue, Term};
 
 pub fn label_term(key: &str, value: &str) -> Term {
     Term::of(("label", key, value))

@@ -33,6 +33,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let log = logging::init(args.log_format, args.log_level)?;
+    memory::configure_allocator();
     // The usual soft limit of 1024 files is far below --max-connections.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!(%error, "cannot raise the limit on open files");

@@ -67,6 +67,9 @@ pub fn to_served(
     if metadata["generation"].is_null() {
         metadata["generation"] = 1.into();
     }
+    if resource.minor() < 34 && metadata[metadata::CREATED].is_null() {
+        metadata[metadata::CREATED] = Value::Null;
+    }
     Ok(object)
 }
 

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use futures_util::StreamExt;
 use http::header::{
-    ACCEPT, CONNECTION, CONTENT_TYPE, HOST, TE, TRANSFER_ENCODING, UPGRADE, X_CONTENT_TYPE_OPTIONS,
+    ACCEPT, CONNECTION, CONTENT_TYPE, HOST, ORIGIN, TE, TRANSFER_ENCODING, UPGRADE,
+    X_CONTENT_TYPE_OPTIONS,
 };
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Request, StatusCode};
@@ -14,10 +15,17 @@ use percent_encoding::percent_decode_str;
 use tonic::body::Body;
 use tonic::{Code, Status};
 
-use super::{Port, Response, unavailable};
+use super::{Callers, Port, Response, unavailable};
+use crate::access::names_this_machine;
 
 /// Calls that may never end by themselves, so a shutdown does not wait for them.
-const ENDLESS: [&str; 3] = ["/watch", "/lease/keepalive", "/election/observe"];
+const ENDLESS: [&str; 5] = [
+    "/watch",
+    "/lease/keepalive",
+    "/lock/lock",
+    "/election/campaign",
+    "/election/observe",
+];
 
 impl Port {
     pub(super) async fn pass_http(self: Arc<Self>, head: Parts, body: Incoming) -> Response {
@@ -41,6 +49,15 @@ impl Port {
 
     async fn try_pass(&self, mut head: Parts, body: Incoming) -> Result<Response, Status> {
         self.admit(&head)?;
+        // etcd lets any origin read its replies, and never sees the Host that it would check.
+        let is_rebound =
+            matches!(self.settings.callers, Callers::Local) && !names_this_machine(&head);
+        if is_rebound || head.headers.contains_key(ORIGIN) {
+            return Err(Status::permission_denied(
+                "watchcache: this port serves no web pages: send no Origin header, \
+                 and on loopback a Host that is localhost or a loopback address",
+            ));
+        }
         let path = percent_decode_str(head.uri.path())
             .decode_utf8_lossy()
             .into_owned();
@@ -70,20 +87,17 @@ impl Port {
             *request.uri_mut(),
             *request.headers_mut(),
         ) = (head.method, head.uri, head.headers);
-        let (mut head, body) = self
-            .etcd
-            .send_http(request)
-            .await
-            .map_err(unavailable)?
-            .into_parts();
-        strip_hops(&mut head.headers);
-
         let is_endless = ENDLESS.iter().any(|call| path.ends_with(call));
         let stop = if is_endless {
             self.draining.child_token()
         } else {
             Default::default()
         };
+        let reply = stop.run_until_cancelled(self.etcd.send_http(request)).await;
+        let reply = reply.ok_or_else(|| Status::unavailable("watchcache: shutting down"))?;
+        let (mut head, body) = reply.map_err(unavailable)?.into_parts();
+        strip_hops(&mut head.headers);
+
         let frames = BodyStream::new(body).take_until(stop.cancelled_owned());
         let mut response = Response::new(Body::new(StreamBody::new(frames.inspect(move |_| {
             let _kept = &permit;

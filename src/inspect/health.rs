@@ -12,6 +12,8 @@ use crate::reads::Reads;
 pub struct Health {
     pub reads: Arc<Reads>,
     pub replies: Arc<ReplyBudget>,
+    /// The resident size before anything was mirrored.
+    pub program_bytes: usize,
     pub max_staleness: Duration,
     /// Cancelled at SIGTERM, before anything is drained.
     pub stopping: CancellationToken,
@@ -49,6 +51,7 @@ impl Health {
         let connections = self.replies.meters().connections.get();
         let watchers = metrics::WATCHERS.get().unsigned_abs() as usize * WATCHER_BYTES;
         shared.memory("connections", connections + watchers, None);
+        shared.memory("program", self.program_bytes, None);
         metrics::render()
     }
 }

@@ -249,7 +249,13 @@ mod tests {
             frame(9, 0, 1, &[0x82; 16_000]).repeat(9),
         ]
         .concat();
-        for frames in [endless, frame(1, 4, 1, b"\xff"), frame(1, 0xc, 1, b"\x09")] {
+        let empty = [frame(1, 0, 1, b""), frame(9, 0, 1, b"").repeat(9)].concat();
+        for frames in [
+            endless,
+            empty,
+            frame(1, 4, 1, b"\xff"),
+            frame(1, 0xc, 1, b"\x09"),
+        ] {
             assert!(edited(&[PREFACE, &frames].concat()).await.is_err());
         }
     }

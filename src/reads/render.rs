@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::cache::{RenderCache, Rendered, Slot};
 use super::{ReadError, Watching};
 use crate::api::accept::{Form, View};
-use crate::catalog::Served;
+use crate::catalog::{Served, stored_value};
 use crate::codec::{DecodeError, Encoder, Format};
 use crate::store::{Entry, Revision};
 
@@ -105,7 +105,7 @@ impl Renderer {
         }
         let mut item = Vec::with_capacity(entry.value.len() * 2);
         self.encoder
-            .item(&entry.value, revision.0, &mut item)
+            .item(stored_value(entry), revision.0, &mut item)
             .map_err(|cause| undecodable(entry, cause))?;
         self.effort += match self.form.format {
             Format::Json if self.makes_rows() || self.is_custom => {
@@ -143,7 +143,7 @@ impl Renderer {
         let (revision, start) = (entry.mod_revision, out.len());
         if self.encoder.splices() {
             self.encoder
-                .splice_list_item(&entry.value, revision.0, out)
+                .splice_list_item(stored_value(entry), revision.0, out)
                 .map_err(|cause| undecodable(entry, cause))?;
         } else if let Some(rendered) = self.cached(entry, revision) {
             // In JSON an item only follows a separator, so it can be put together in place.
@@ -160,7 +160,7 @@ impl Renderer {
 
     pub(super) fn list_item_len(&self, entry: &Entry) -> Result<usize, ReadError> {
         self.encoder
-            .list_item_len(&entry.value, entry.mod_revision.0)
+            .list_item_len(stored_value(entry), entry.mod_revision.0)
             .map_err(|cause| undecodable(entry, cause))
     }
 }

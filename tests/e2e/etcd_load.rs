@@ -144,7 +144,10 @@ async fn start_and_round(etcd: &Etcd) -> [Vec<(u64, u64)>; 2] {
         .await
         .success();
     eventually("the round is logged", async || {
-        !sidecar.logged("a digest round").is_empty()
+        let is_read = ranges(etcd)[start.len()..]
+            .iter()
+            .any(|(size, _)| *size > 10_000);
+        is_read && !sidecar.logged("a digest round").is_empty()
     })
     .await;
     let round = ranges(etcd).split_off(start.len());

@@ -1,4 +1,4 @@
-//! The gRPC face, through the generated client and through grpcurl.
+//! The gRPC front end, through the generated client and through grpcurl.
 
 use std::process::Command;
 

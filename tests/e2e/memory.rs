@@ -12,7 +12,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use prost::Message;
 use support::{Etcd, PROTOBUF, Sidecar, eventually};
 use tokio::net::TcpStream;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use watchcache::proto::v1::{Encoding, GetRequest, ListRequest};
 
 use crate::common::{
@@ -50,13 +50,28 @@ async fn within_promise<T>(
             peak.set(peak.get().max(sidecar.process.resident()));
         }
     };
+    let last = Cell::new((0, 0));
     let adds_up = async || {
         let counted = sidecar.metric("watchcache_memory_bytes", &[]).await as usize;
         let resident = sidecar.process.resident();
+        last.set((counted / MIB, resident / MIB));
         counted.abs_diff(resident) <= (resident / 4).max(64 * MIB)
     };
+    let settle = async {
+        let held = load.await;
+        let added_up = timeout(
+            Duration::from_secs(20),
+            eventually("the metric adds up", adds_up),
+        )
+        .await;
+        println!(
+            "{what}: the metric and the resident size, in MiB: {:?}",
+            last.get()
+        );
+        added_up.map(|()| held).expect("the metric adds up")
+    };
     let held = tokio::select! {
-        held = async { (load.await, eventually("the metric adds up", adds_up).await).0 } => held,
+        held = settle => held,
         () = weigh => unreachable!(),
     };
     let grown = peak.get() - ready;

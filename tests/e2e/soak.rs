@@ -41,6 +41,7 @@ async fn the_invariants_hold_under_random_faults() {
         ("events: DELETED", 100),
         ("events: BOOKMARK", 5),
         ("watches: resumed", 10),
+        ("watches: resumed in a crowd", 10),
     ] {
         assert!(soak.counted(what) >= least, "fewer than {least} {what}");
     }

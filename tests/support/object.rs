@@ -109,8 +109,19 @@ impl Object {
             Kind::ConfigMap => ("ConfigMap", map(2, payload())),
             Kind::Pod => {
                 metadata.extend(map(12, payload()));
-                let container = [field(1, "main"), field(2, "registry.example/main")].concat();
-                let spec = [field(2, container), field(10, &self.node)].concat();
+                // With every default, as kube-apiserver would store it.
+                let container = [
+                    field(1, "main"),
+                    field(2, "registry.example/main"),
+                    field(13, "/dev/termination-log"),
+                    field(14, "Always"),
+                    field(20, "File"),
+                ];
+                let mut spec = [field(2, container.concat()), field(3, "Always")].concat();
+                encoding::int64::encode(4, &30, &mut spec);
+                spec.extend([field(6, "ClusterFirst"), field(10, &self.node)].concat());
+                spec.extend([field(14, ""), field(19, "default-scheduler")].concat());
+                encoding::bool::encode(30, &true, &mut spec);
                 (
                     "Pod",
                     [field(2, spec), field(3, field(1, "Running"))].concat(),

@@ -31,8 +31,10 @@ fn connection_options(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
     })
 }
 
+/// An offer of `h2c` concerns only this hop, and is declined.
 pub fn wants_upgrade(headers: &HeaderMap) -> bool {
-    headers.contains_key(UPGRADE)
+    let protocol = headers.get(UPGRADE);
+    protocol.is_some_and(|protocol| !protocol.as_bytes().eq_ignore_ascii_case(b"h2c"))
         && connection_options(headers).any(|option| option.eq_ignore_ascii_case(b"upgrade"))
 }
 

@@ -107,6 +107,7 @@ impl EtcdPort {
             Some(Reach::Loopback) if is_guarded => {
                 "would let every local process reach an etcd that credentials guard,"
             }
+            Some(Reach::Loopback) => return Ok(Callers::Local),
             _ => return Ok(Callers::Anyone),
         };
         bail!(

@@ -62,6 +62,7 @@ impl Parts {
     ) -> anyhow::Result<(Self, Workers)> {
         let (limits, behaviour) = (&args.limits, &args.behaviour);
         let (mut workers, meters) = (Workers::default(), Meters::default());
+        let program_bytes = memory::resident();
         let (mut etcds, mut stores) = (Vec::new(), Vec::new());
         for (number, endpoints) in plan.endpoints.iter().enumerate() {
             let settings = store_settings(args, plan, number);
@@ -121,6 +122,7 @@ impl Parts {
         let health = Arc::new(Health {
             reads: reads.clone(),
             replies: replies.clone(),
+            program_bytes,
             max_staleness: behaviour.max_staleness,
             stopping: CancellationToken::new(),
         });

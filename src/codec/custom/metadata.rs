@@ -11,6 +11,9 @@ use serde_json::{Map, Value};
 use crate::api::go;
 use crate::codec::schema::{self, Field, Message, Shape, Type};
 
+/// The one field that is left out when it is the zero time. Before 1.34 the root has it as null.
+pub const CREATED: &str = "creationTimestamp";
+
 /// What is neither an object nor null is left as it is.
 pub fn coerce(metadata: &mut Value) {
     if metadata.is_null() {
@@ -41,7 +44,7 @@ fn coerce_field(field: &Field, value: &mut Value) -> Result<bool, Malformed> {
         (Shape::Value, value) => {
             coerce_value(field.ty, value)?;
             let is_zero = value.is_null() || *value == "" || *value == 0;
-            Ok(!(is_zero && (field.omit_empty || field.omit_zero)))
+            Ok(!(is_zero && (field.omit_empty || field.name == CREATED)))
         }
     }
 }

@@ -104,7 +104,7 @@ impl Http1 {
                         value.parse().map_or(Body::Unknown, Body::Length)
                     }
                     Some(("transfer-encoding", "chunked")) if !is_cut => Body::Chunked,
-                    // hyper does not take this one up.
+                    // `curl --http2` offers this, and it is never taken up.
                     Some(("upgrade", "h2c")) if !is_cut => body,
                     Some(("content-length" | "transfer-encoding" | "upgrade", _)) => Body::Unknown,
                     _ => body,

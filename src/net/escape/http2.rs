@@ -4,6 +4,7 @@
 use std::io;
 
 use bytes::{Buf, BytesMut};
+use httlib_huffman::DecoderSpeed;
 use loona_hpack::Decoder;
 use loona_hpack::encoder::encode_integer;
 
@@ -16,6 +17,8 @@ const LONGEST_FRAME: usize = 16 << 10;
 const TABLE_BYTES: usize = 4096;
 /// What a field counts for beside its name and value.
 const FIELD_OVERHEAD: usize = 32;
+/// So that a head well past the limit still gets a 431, and not a closed connection.
+const SPARE_FRAMES: usize = 8;
 
 const HEADERS: u8 = 1;
 const CONTINUATION: u8 = 9;
@@ -95,12 +98,8 @@ impl Http2 {
 
     fn take_frame(&mut self, out: &mut BytesMut) -> io::Result<()> {
         let length = frame_len(&self.input);
-        let so_far: usize = self
-            .block
-            .iter()
-            .map(|frame| frame.len() + FIELD_OVERHEAD)
-            .sum();
-        if length > FRAME_HEAD + LONGEST_FRAME || so_far > self.head_bytes * 4 {
+        let most_frames = self.head_bytes / LONGEST_FRAME + SPARE_FRAMES;
+        if length > FRAME_HEAD + LONGEST_FRAME || self.block.len() >= most_frames {
             return Err(broken("is too long"));
         }
         let frame = self.input.split_to(length);
@@ -154,6 +153,7 @@ impl Http2 {
             .iter()
             .for_each(|frame| block.extend_from_slice(&frame[FRAME_HEAD..]));
 
+        let block = without_huffman(&block).ok_or_else(|| broken("is malformed"))?;
         let (mut fields, mut counted) = (Vec::new(), 0);
         let (mut is_client_go, mut is_changed) = (false, false);
         let decoded = self.decoder.decode_with_cb(&block, |name, mut value| {
@@ -185,4 +185,78 @@ impl Http2 {
 /// With its head.
 fn frame_len(head: &[u8]) -> usize {
     FRAME_HEAD + u32::from_be_bytes([0, head[0], head[1], head[2]]) as usize
+}
+
+/// The same block with plain strings. The decoder would build its Huffman table anew for each.
+fn without_huffman(mut block: &[u8]) -> Option<Vec<u8>> {
+    let mut out = Vec::with_capacity(block.len() * 2);
+    while let [first, ..] = block {
+        let (prefix, is_literal) = match first.leading_zeros() {
+            0 => (7, false),
+            1 => (6, true),
+            2 => (5, false),
+            _ => (4, true),
+        };
+        let (index, rest) = integer(block, prefix)?;
+        out.extend_from_slice(&block[..block.len() - rest.len()]);
+        block = rest;
+        let strings = usize::from(is_literal) * (1 + usize::from(index == 0));
+        for _ in 0..strings {
+            let (length, rest) = integer(block, 7)?;
+            let (is_coded, mut decoded) = (block[0] >= 0x80, Vec::new());
+            let mut text;
+            (text, block) = rest.split_at_checked(length)?;
+            if is_coded && length > 0 {
+                httlib_huffman::decode(text, &mut decoded, DecoderSpeed::FourBits).ok()?;
+                text = &decoded;
+            }
+            out.extend(encode_integer(text.len(), 7));
+            out.extend_from_slice(text);
+        }
+    }
+    Some(out)
+}
+
+/// An integer that begins in the last `prefix` bits of the first byte, and what follows it.
+fn integer(bytes: &[u8], prefix: u8) -> Option<(usize, &[u8])> {
+    let (first, rest) = bytes.split_first()?;
+    let full = (1 << prefix) - 1;
+    if first & full < full {
+        return Some(((first & full).into(), rest));
+    }
+    let last = rest.iter().take(4).position(|&byte| byte < 0x80)?;
+    let (digits, rest) = rest.split_at(last + 1);
+    let digits = digits.iter().rev().map(|digit| usize::from(digit & 0x7f));
+    let more = digits.fold(0, |sum, digit| sum << 7 | digit);
+    Some((usize::from(full) + more, rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use loona_hpack::huffman::HuffmanDecoder;
+
+    use super::*;
+
+    #[test]
+    fn huffman_strings_are_read_as_the_decoder_reads_them() {
+        let mut reference = HuffmanDecoder::new();
+        let every_byte = Vec::from_iter(0..=255);
+        let mut texts = Vec::from_iter((0..=u16::MAX).map(|pair| pair.to_be_bytes().to_vec()));
+        for start in 0..256 {
+            let mut coded = Vec::new();
+            httlib_huffman::encode(&every_byte[start..], &mut coded).unwrap();
+            texts.push(coded);
+        }
+        for coded in texts {
+            let mut length = encode_integer(coded.len(), 7);
+            length[0] |= 0x80;
+            let read = without_huffman(&[&[0x82, 0x44][..], &length, &coded, &[0x20]].concat());
+            if let Ok(text) = reference.decode(&coded) {
+                let length = encode_integer(text.len(), 7);
+                let plain = [&[0x82, 0x44][..], &length, &text, &[0x20]].concat();
+                assert_eq!(read, Some(plain), "{coded:?}");
+            }
+        }
+        assert_eq!(without_huffman(&[0x44, 0x85, 0]), None);
+    }
 }

@@ -16,7 +16,7 @@ use crate::store::Revision;
 use crate::store::origin::{Event, Header, Update};
 
 /// Names that sort around the slash, and folders that are prefixes of one another.
-const PLACES: [&str; 9] = [
+const FOLDERS: [&str; 9] = [
     "/r/", "/r/a/", "/r/a/x", "/r/a/x-", "/r/a-b/x", "/r/a0", "/r/a/y/z", "/r/b/x", "/r/b/y",
 ];
 
@@ -53,7 +53,7 @@ enum Op {
 }
 
 fn key() -> impl Strategy<Value = Key> + Clone {
-    prop::sample::select(&PLACES[..]).prop_map(Key::new)
+    prop::sample::select(&FOLDERS[..]).prop_map(Key::new)
 }
 
 fn range() -> impl Strategy<Value = KeyRange> {

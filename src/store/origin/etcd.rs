@@ -23,7 +23,6 @@ pub use self::link::Link;
 use self::version::Version;
 use super::{Connection as _, Error, Header, Origin, error};
 use crate::store::Key;
-pub use crate::store::KeyValue;
 
 /// How long the search for a working member may take, over all members.
 const FAILOVER_BUDGET: Duration = Duration::from_secs(6);

@@ -36,6 +36,21 @@ async fn etcds_http_paths_give_etcds_answers() {
 }
 
 #[tokio::test]
+async fn a_web_page_cannot_reach_etcd() {
+    let (_etcd, sidecar, _) = start().await;
+    let http = Http::new(&sidecar.url("etcd"));
+    for (name, value, status) in [
+        ("host", "localhost:1", 200),
+        ("host", "rebound.example", 403),
+        ("origin", "http://page.example", 403),
+    ] {
+        let request = http.request("POST", "/v3/kv/range").header(name, value);
+        let reply = request.json(&json!({"key": "YQ=="})).send().await.unwrap();
+        assert_eq!(reply.status(), status, "{name}: {value}");
+    }
+}
+
+#[tokio::test]
 async fn the_http_paths_are_guarded_as_the_port_is_and_lend_no_rights() {
     let pki = Pki::new();
     let etcd = Etcd::builder().tls(&pki).flag("--enable-v2").start().await;

@@ -85,7 +85,7 @@ async fn what_the_mirror_cannot_answer_is_kube_apiservers_answer() {
         ),
         (
             "/apis/autoscaling/v1/namespaces/shop/horizontalpodautoscalers/v2",
-            (200, "apiserver-unservable"),
+            (200, "hit"),
         ),
         (
             "/api/v1/namespaces/shop/configmaps/empty",

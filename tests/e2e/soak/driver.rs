@@ -16,7 +16,8 @@ use super::readers::Reader;
 use super::{faults, load};
 
 /// Small enough to fill within seconds.
-const FLAGS: [&str; 4] = [
+const FLAGS: [&str; 5] = [
+    "--max-reply-memory=8MiB",
     "--history-size=256KiB",
     "--render-cache-size=1MiB",
     "--bookmark-period=300ms",

@@ -3,10 +3,15 @@
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use futures_util::future::{join_all, try_join_all};
 use support::{Sidecar, eventually};
 use tokio::time::sleep;
 
 use super::driver::Soak;
+use super::oracle::Selector;
+use super::readers::Reader;
+use crate::common::CONFIGMAPS;
+use crate::memory::{connect, get};
 
 #[derive(Debug, Clone, Copy)]
 pub enum Fault {
@@ -14,18 +19,21 @@ pub enum Fault {
     CutWithinAMessage,
     Silence,
     KillEtcd,
+    /// A crowd of watchers then resumes from before the restart.
     KillSidecar,
+    UnreadReplies,
     Compact,
     /// The mirrors come back to a revision that etcd no longer has.
     CompactWhileCut,
 }
 
-pub const ALL: [Fault; 7] = [
+pub const ALL: [Fault; 8] = [
     Fault::Cut,
     Fault::CutWithinAMessage,
     Fault::Silence,
     Fault::KillEtcd,
     Fault::KillSidecar,
+    Fault::UnreadReplies,
     Fault::Compact,
     Fault::CompactWhileCut,
 ];
@@ -56,7 +64,26 @@ impl Fault {
             Self::KillSidecar => {
                 let mut sidecar = soak.mortal.lock().await;
                 raised_no_false_alarm(&sidecar);
+                let before = soak.acknowledged.get();
                 sidecar.restart_unready().await;
+                drop(sidecar);
+                let crowd = (0..50).map(|behind| {
+                    let (random, selector) = (random.fork(), Selector::Marked);
+                    let reader = Reader {
+                        soak,
+                        random,
+                        selector,
+                    };
+                    reader.resume((before - behind).max(1))
+                });
+                try_join_all(crowd).await.expect("a crowd resumes");
+            }
+            Self::UnreadReplies => {
+                let sender = connect(&soak.survivor.address("http")).await;
+                let path = format!("{CONFIGMAPS}?watch=1&resourceVersion=0");
+                let send = |_| sender.clone().send_request(get(&path, &[]));
+                let _unread = join_all((0..100).map(send)).await;
+                sleep(outage * 2).await;
             }
             Self::Compact => compact(soak).await,
             Self::CompactWhileCut => {

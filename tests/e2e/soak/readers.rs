@@ -47,6 +47,20 @@ impl Reader<'_> {
         Ok(())
     }
 
+    /// Watches from `after` until it is past the present, or is told to list again.
+    pub async fn resume(mut self, mut after: i64) -> Verdict {
+        let present = self.soak.acknowledged.get();
+        while let Some(seen) = self.watch(Some(after)).await? {
+            if seen >= present {
+                self.soak.count("watches: resumed in a crowd");
+                break;
+            }
+            after = seen;
+            self.pause(200).await;
+        }
+        Ok(())
+    }
+
     async fn pause(&mut self, longest_ms: u64) {
         sleep(Duration::from_millis(self.random.u64(10..longest_ms))).await;
     }
