@@ -99,7 +99,7 @@
 # The memory for past changes, and how long they are kept.
 #history-size: 128MiB
 #history-age: 5m
-# The memory for rendered JSON. With auto, 256MiB, or as much as the mirror takes if that is more.
+# The memory for rendered JSON and compressed lists. With auto, 256MiB, or as much as the mirror takes if that is more.
 #render-cache-size: auto
 # The memory for replies that clients have not read yet, and for the old values that they hold.
 #max-reply-memory: 128MiB

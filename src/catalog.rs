@@ -9,6 +9,7 @@ mod coverage;
 mod index;
 mod inventory;
 mod layout;
+pub mod summary;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -49,6 +50,8 @@ pub struct Served {
     pub definition: Option<(Key, Revision)>,
     /// Named in `--exclude-resources`: it exists, but the mirror does not hold it.
     pub excluded: bool,
+    /// Whether the summaries of its entries were written for this version and these fields.
+    pub has_summaries: bool,
     pub nesting: Nesting,
     pub metrics: Arc<ResourceMetrics>,
     pub late_failures: LateFailures,
@@ -62,9 +65,18 @@ impl Served {
         definition: Option<(Key, Revision)>,
     ) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let folder = layout.folder(&resource.directory);
+        let has_summaries = match layout.owner(&folder.join("x")) {
+            Some(Owner::Builtin(index)) => {
+                let indexed = &layout.resources()[index];
+                indexed.api_version() == resource.api_version() && indexed.fields == resource.fields
+            }
+            _ => false,
+        };
         Arc::new(Self {
+            has_summaries,
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
-            folder: layout.folder(&resource.directory),
+            folder,
             store: stores[layout.store_of(&resource.directory)].clone(),
             definition,
             excluded: layout.excludes(&resource.directory),

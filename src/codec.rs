@@ -38,6 +38,7 @@ pub use error::DecodeError;
 pub use object::Object;
 pub use pretty::Pretty;
 pub use stored::StoredValue;
+pub use table::Ages;
 
 pub use crate::api::accept::Format;
 use crate::api::nesting::Nesting;

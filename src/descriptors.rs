@@ -14,7 +14,8 @@ const RESERVE: u64 = 256;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Claimant {
     Client,
-    /// A probe, a scrape, or a client that is only told to come back. These get half the reserve.
+    /// A probe, a scrape, a request to kube-apiserver, or a client that is only told to come back.
+    /// These get half the reserve.
     Brief,
     Sidecar,
 }

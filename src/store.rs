@@ -27,7 +27,8 @@ pub use self::error::Error;
 pub use self::kv::{Key, KeyRange, KeyValue, Revision};
 use self::mirror::Mirror;
 pub use self::mirror::{
-    Batch, Change, Entry, Filter, Indexer, Settings as MirrorSettings, Snapshot, State, Term,
+    Batch, Change, Description, Entry, Filter, Indexer, Settings as MirrorSettings, Snapshot,
+    State, Term,
 };
 #[cfg(feature = "microbench")]
 pub use self::mirror::{Mirror as BareMirror, Phase};

@@ -5,7 +5,6 @@ use support::{Object, eventually};
 
 use crate::bench::Bench;
 use crate::client::{cpu, get};
-use crate::pods;
 use crate::report::{self, Comparison};
 
 const WORKLOADS: &str = "/apis/bench.example/v1/namespaces/default/workloads";
@@ -65,7 +64,7 @@ pub async fn run(bench: &Bench) {
 
 /// Custom resources with a pod's spec, under a structural schema with a default to apply.
 async fn store_workloads(bench: &Bench, count: u32) {
-    let spec = pods::pod()["spec"].take();
+    let spec = crate::shapes::shape(8).pod["spec"].take();
     let mut schema = schema_of(&json!({"spec": spec}));
     schema["properties"]["spec"]["properties"]["replicas"] =
         json!({"type": "integer", "default": 1});

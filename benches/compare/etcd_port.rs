@@ -118,6 +118,6 @@ async fn range(bench: &Bench, http: &Http) {
         reqwest::Result::Ok(bytes)
     };
     let bytes = within("a Range", read).await.expect("a whole answer");
-    let stored = bench.pods as usize * bench.template.copy(0).1.len();
+    let stored = bench.template.bytes(bench.pods);
     assert!(bytes > stored, "a Range returned only {bytes} bytes");
 }

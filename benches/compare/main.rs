@@ -3,6 +3,7 @@
 mod bench;
 mod chart;
 mod client;
+mod clients;
 mod data;
 mod etcd_port;
 mod growth;
@@ -11,6 +12,7 @@ mod pods;
 mod protocols;
 mod report;
 mod rows;
+mod shapes;
 mod usage;
 
 use std::path::PathBuf;

@@ -1,10 +1,13 @@
 //! The benchmark's pods, and the check that both servers answer with all of them, alike.
 //!
-//! kube-apiserver stores one realistic pod. Its bytes are then copied straight into etcd under
-//! other names, which takes seconds rather than minutes. Pod `i` is `load-<i % 100>/web-<i>`, on
-//! `node-<i / 50>`, labelled `app=app-<i % 200>`.
+//! kube-apiserver stores one pod of each shape. Their bytes are then copied straight into etcd, which
+//! takes seconds rather than minutes. The copies of a shape form workloads of 100, 20, 5 or 1 pods,
+//! each with its own image, settings and owner, and each pod has its own ids, addresses and times.
+//! Pod `i` is `load-<i % 100>/web-<i>`, on `node-<i / 50>`, labelled `app=app-<i % 200>`.
 
 use bytes::Bytes;
+use fastrand::Rng;
+use jiff::Timestamp;
 use memchr::memmem;
 use prost::Message;
 use serde::Deserialize;
@@ -13,15 +16,10 @@ use serde_json::{Value, json};
 use support::{ApiServer, Etcd, PROTOBUF};
 
 use crate::bench::{Bench, Server};
+use crate::shapes::{self, Blank, NAME, NAMESPACE, SHAPES, STARTED};
 
 /// The path that lists them.
 pub const ALL: &str = "/api/v1/pods";
-
-const NAMESPACE: &str = "load-zzz";
-const NAME: &str = "web-zzzzzzz";
-const APP: &str = "app-zzz";
-const NODE: &str = "node-zzzzz";
-const STARTED: &str = "2026-01-05T10:00:00Z";
 
 /// The namespace and the name of a pod.
 pub fn name(index: u32) -> (String, String) {
@@ -31,121 +29,121 @@ pub fn name(index: u32) -> (String, String) {
     )
 }
 
-/// A running pod with two containers and managedFields, as kube-apiserver stored it.
-pub struct Template {
-    stored: Vec<u8>,
+/// A running pod of each shape, as kube-apiserver stored it.
+pub struct Template(Vec<Stored>);
+
+struct Stored {
+    value: Vec<u8>,
     uid: String,
+    created: String,
+    blanks: Vec<Blank>,
 }
 
 impl Template {
-    /// Has kube-apiserver store the pod, and takes it out of etcd again.
+    /// Has kube-apiserver store each pod, and takes it out of etcd again.
     pub async fn store(api: &ApiServer, etcd: &Etcd) -> Self {
-        api.create(
-            "/api/v1/namespaces",
-            json!({"metadata": {"name": NAMESPACE}}),
-        )
-        .await;
+        let namespace = json!({"metadata": {"name": NAMESPACE}});
+        api.create("/api/v1/namespaces", namespace).await;
         let pods = format!("/api/v1/namespaces/{NAMESPACE}/pods");
-        let pod = api
-            .create(
-                &format!("{pods}?fieldManager=kube-controller-manager"),
-                pod(),
-            )
-            .await;
-        api.patch(
-            &format!("{pods}/{NAME}/status?fieldManager=kubelet"),
-            status(),
-        )
-        .await;
-
         let key = format!("/registry/pods/{NAMESPACE}/{NAME}");
-        let stored = etcd
-            .get(key.as_str())
-            .await
-            .expect("the stored pod")
-            .value()
-            .to_vec();
-        etcd.delete(key).await;
-        Self {
-            stored,
-            uid: pod["metadata"]["uid"].as_str().expect("a uid").to_owned(),
+        let mut stored = Vec::new();
+        for shape in (0..SHAPES).map(shapes::shape) {
+            let path = format!("{pods}?fieldManager=kube-controller-manager");
+            let pod = api.create(&path, shape.pod).await;
+            let path = format!("{pods}/{NAME}/status?fieldManager=kubelet");
+            api.patch(&path, shape.status).await;
+            let text = |name| pod["metadata"][name].as_str().expect(name).to_owned();
+            let kv = etcd.get(key.as_str()).await.expect("the stored pod");
+            stored.push(Stored {
+                value: kv.value().to_vec(),
+                uid: text("uid"),
+                created: text("creationTimestamp"),
+                blanks: shape.blanks,
+            });
+            etcd.delete(key.clone()).await;
         }
+        Self(stored)
     }
 
-    /// The key and the value of a pod. Every replacement keeps its length, and so the protobuf valid.
+    /// The size of `count` pods.
+    pub fn bytes(&self, count: u32) -> usize {
+        let shapes = self.0.iter().cycle().take(count as usize);
+        shapes.map(|shape| shape.value.len()).sum()
+    }
+
+    /// The key and the value of a pod.
     pub fn copy(&self, index: u32) -> (String, Vec<u8>) {
-        let (namespace, name) = name(index);
+        let (shape, (namespace, name)) = (&self.0[(index % SHAPES) as usize], name(index));
         let key = format!("/registry/pods/{namespace}/{name}");
-        let mut value = self.stored.clone();
+        let workload = index / SHAPES / [100, 20, 5, 1][index as usize % 4];
+        let mut shared = Rng::with_seed(u64::from(workload + 1) << 32 | u64::from(index % SHAPES));
+        let mut own = Rng::with_seed(index.into());
+        let address =
+            |net, host: u32| format!("10.{net}.{}.{}", 100 + host / 150 % 150, 100 + host % 150);
+        let tag = format!(
+            "v{}.{:02}.{}",
+            shared.u8(1..9),
+            shared.u8(..100),
+            shared.u8(..10)
+        );
+        let mut value = shape.value.clone();
         for (old, new) in [
             (NAMESPACE, namespace),
             (NAME, name),
-            (APP, format!("app-{:03}", index % 200)),
-            (NODE, format!("node-{:05}", index / 50)),
-            (&self.uid, format!("{:.24}{index:012}", self.uid)),
+            (shapes::APP, format!("app-{:03}", index % SHAPES)),
+            (shapes::NODE, format!("node-{:05}", index / 50)),
+            (
+                shapes::TOKEN_VOLUME,
+                format!("kube-api-access-{}", hex(&mut own, 5)),
+            ),
+            (shapes::TAG, tag),
+            (shapes::POD_IP, address(244, index)),
+            (shapes::HOST_IP, address(100, index / 50)),
+            (shapes::OWNER, uid(&mut shared)),
+            (&shape.uid, uid(&mut own)),
         ] {
-            for start in memmem::find_iter(&self.stored, old) {
-                value[start..start + old.len()].copy_from_slice(new.as_bytes());
-            }
+            replace(&mut value, old, new);
         }
+        for Blank { text, is_shared } in &shape.blanks {
+            let random = if *is_shared { &mut shared } else { &mut own };
+            replace(&mut value, text, hex(random, text.len()));
+        }
+        move_back(&mut value, STARTED, own.u64(..3_000_000));
+        (key, value)
+    }
+
+    /// The same, but created between a day and a month ago.
+    pub fn old_copy(&self, index: u32) -> (String, Vec<u8>) {
+        let (key, mut value) = self.copy(index);
+        let age = Rng::with_seed(index.into()).u64(86_400..2_600_000);
+        move_back(&mut value, &self.0[(index % SHAPES) as usize].created, age);
         (key, value)
     }
 }
 
-pub fn pod() -> Value {
-    json!({
-        "metadata": {
-            "name": NAME,
-            "labels": {"app": APP, "tier": "frontend", "pod-template-hash": "7d9c6b5f48"},
-            "annotations": {"prometheus.io/scrape": "true", "shop.example/change": "change-0000000"},
-        },
-        "spec": {
-            "nodeName": NODE,
-            "containers": [container("web", 8080), container("metrics", 9090)],
-            "volumes": [{"name": "config", "configMap": {"name": "shop-config"}}],
-        },
-    })
+/// `new` is as long as `old`, which keeps the protobuf valid.
+fn replace(value: &mut [u8], old: impl AsRef<[u8]>, new: impl AsRef<[u8]>) {
+    let old = old.as_ref();
+    for start in Vec::from_iter(memmem::find_iter(value, old)) {
+        value[start..start + old.len()].copy_from_slice(new.as_ref());
+    }
 }
 
-fn container(name: &str, port: u16) -> Value {
-    let probe = json!({"httpGet": {"path": "/healthz", "port": port}, "initialDelaySeconds": 5});
-    let setting =
-        |i| json!({"name": format!("SHOP_SETTING_{i}"), "value": format!("value-{i}-of-{name}")});
-    json!({
-        "name": name,
-        "image": format!("registry.example/shop/{name}:v2.41.7"),
-        "args": [format!("--listen=:{port}"), "--log-format=json", "--config=/etc/shop/config.yaml"],
-        "env": (0..8).map(setting).collect::<Value>(),
-        "ports": [{"name": name, "containerPort": port}],
-        "resources": {"requests": {"cpu": "250m", "memory": "256Mi"}, "limits": {"memory": "1Gi"}},
-        "volumeMounts": [{"name": "config", "mountPath": "/etc/shop", "readOnly": true}],
-        "livenessProbe": probe,
-        "readinessProbe": probe,
-    })
+fn move_back(value: &mut [u8], time: &str, seconds: u64) {
+    let time = time.parse::<Timestamp>().expect("a time").as_second() as u64;
+    replace(
+        value,
+        time.encode_to_vec(),
+        (time - seconds).encode_to_vec(),
+    );
 }
 
-fn status() -> Value {
-    let conditions = [
-        "PodReadyToStartContainers",
-        "Initialized",
-        "Ready",
-        "ContainersReady",
-        "PodScheduled",
-    ]
-    .map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": STARTED}));
-    let containers = ["web", "metrics"].map(|name| {
-        json!({
-            "name": name, "ready": true, "started": true, "restartCount": 0,
-            "image": format!("registry.example/shop/{name}:v2.41.7"),
-            "imageID": format!("registry.example/shop/{name}@sha256:{}", "5e".repeat(32)),
-            "containerID": format!("containerd://{}", "9c".repeat(32)),
-            "state": {"running": {"startedAt": STARTED}},
-        })
-    });
-    json!({"status": {
-        "phase": "Running", "hostIP": "10.0.3.17", "podIP": "10.244.3.41", "startTime": STARTED,
-        "conditions": conditions, "containerStatuses": containers,
-    }})
+fn hex(random: &mut Rng, len: usize) -> String {
+    (0..len).map(|_| random.digit(16)).collect()
+}
+
+fn uid(random: &mut Rng) -> String {
+    [8, 4, 4, 4, 12].map(|len| hex(random, len)).join("-")
 }
 
 /// Fails unless both servers list every pod, and the same ones: as JSON values, and as protobuf bytes.

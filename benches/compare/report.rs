@@ -99,9 +99,9 @@ pub fn percentile(mut samples: Vec<Duration>, percent: usize) -> Duration {
 pub async fn conditions(bench: &Bench) {
     let etcd = bench.etcd.client().status().await.expect("etcd's status");
     println!(
-        "\n{} pods of {} bytes each; etcd {}; kube-apiserver {}.",
+        "\n{} pods of {} bytes in all; etcd {}; kube-apiserver {}.",
         bench.pods,
-        bench.template.copy(0).1.len(),
+        bench.template.bytes(bench.pods),
         etcd.version(),
         bench.version,
     );

@@ -8,6 +8,7 @@ use support::PROTOBUF;
 
 use crate::bench::{Bench, Server};
 use crate::client::{self, LISTS, Watcher, cpu, get, warm_cpu};
+use crate::clients;
 use crate::pods::{self, ALL};
 use crate::report::{self, Comparison, Figure};
 use crate::usage::Usage;
@@ -18,13 +19,27 @@ struct Row {
 }
 
 macro_rules! rows {
-    ($($name:literal => $measure:ident,)*) => {
+    ($($name:literal => $measure:path,)*) => {
         &[$(Row { name: $name, measure: |bench, server| Box::pin(async move { $measure(bench, server).await.into() }) }),*]
     };
 }
 
 /// In the order in which they run. A time is the server's CPU time unless its name says otherwise.
 const ROWS: &[Row] = rows! {
+    "Protobuf list with gzip, first time" => clients::first_list,
+    "The same, repeated: an informer's start" => clients::list,
+    "Its bytes on the wire" => clients::list_size,
+    "The same, after 1% of the pods are rewritten" => clients::list_after_writes,
+    "Ten of those at once" => clients::lists_at_once,
+    "Protobuf with gzip, in pages of 500" => clients::protobuf_pages,
+    "JSON with gzip, in pages of 500" => clients::json_pages,
+    "Table of new pods with gzip, in pages of 500" => clients::table_pages,
+    "Metadata with gzip, in pages of 500" => clients::metadata_pages,
+    "Streaming list, protobuf" => clients::streaming_list,
+    "Streaming list, metadata" => clients::streaming_metadata,
+    "status.phase!=Running, no match" => clients::by_field,
+    "labelSelector=!app, no match" => clients::by_missing_label,
+    "Peak memory so far" => peak_memory,
     "JSON list, first time" => first_json_list,
     "JSON list, repeated" => json_list,
     "Protobuf list" => protobuf_list,
@@ -38,6 +53,7 @@ const ROWS: &[Row] = rows! {
     "Start to first list: wall time" => start_up,
     "Memory when ready" => memory_when_ready,
     "Peak memory over all of the above" => peak_memory,
+    "Table of old pods with gzip, in pages of 500" => clients::table_pages_of_old_pods,
 };
 
 pub const BY_LABEL: &str = "/api/v1/pods?labelSelector=app=app-007";

@@ -19,6 +19,7 @@ use tonic::body::Body;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceExt};
 
+use crate::descriptors::{self, Claimant};
 use crate::tls::{Identity, Trust};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -115,11 +116,9 @@ impl Transport {
         tcp.set_keepalive(Some(KEEPALIVE));
         tcp.set_keepalive_interval(Some(KEEPALIVE));
         tcp.set_keepalive_retries(Some(KEEPALIVE_RETRIES));
+        let tcp = tcp.map_err(BoxError::from).map_result(within_reserve);
         let Some(Proxy(proxy)) = &self.proxy else {
-            return Dialer::new(
-                tcp.map_response(MaybeHttpsStream::Http)
-                    .map_err(BoxError::from),
-            );
+            return Dialer::new(tcp.map_response(MaybeHttpsStream::Http));
         };
         let address = proxy.uri().clone();
         if matches!(address.scheme_str(), Some("http" | "https")) {
@@ -138,6 +137,14 @@ impl Transport {
         let socks = socks.map_response(MaybeHttpsStream::Http);
         Dialer::new(socks.map_err(|error| of_proxy(&error)))
     }
+}
+
+/// Each stream of a client's one connection can take a connection here.
+fn within_reserve(
+    dialed: Result<TokioIo<TcpStream>, BoxError>,
+) -> Result<TokioIo<TcpStream>, BoxError> {
+    let tcp = Some(dialed?).filter(|tcp| descriptors::may_keep(tcp.inner(), Claimant::Brief));
+    tcp.ok_or_else(|| "too many connections for the limit on open files".into())
 }
 
 /// Only the root cause is shown, and it would not say that the proxy is at fault.

@@ -4,11 +4,11 @@
 use std::sync::Arc;
 
 use super::layout::API_SERVICES;
-use super::{Layout, Mode, Owner};
+use super::{Layout, Mode, Owner, summary};
 use crate::api::nesting::Nesting;
 use crate::api::resource::{Resource, SelectableField};
 use crate::codec::{self, DecodeError, Object, StoredValue};
-use crate::store::{Entry, Indexer, KeyValue, Term};
+use crate::store::{Description, Entry, Indexer, KeyValue, Term};
 
 pub fn label_term(key: &str, value: &str) -> Term {
     Term::of(("label", key, value))
@@ -49,30 +49,31 @@ impl Resource {
 pub struct ObjectIndexer(pub Arc<Layout>);
 
 impl Indexer for ObjectIndexer {
-    fn terms(&self, kv: &KeyValue) -> Vec<Term> {
+    fn describe(&self, kv: &KeyValue) -> Description {
         let resource = match self.0.owner(&kv.key) {
             Some(Owner::Builtin(index)) => Some(&*self.0.resources()[index]),
             Some(Owner::Custom { .. }) => None,
-            None => return Vec::new(),
+            None => return Description::default(),
         };
         // A key that is not text could not be named in a continue token.
-        let terms = str::from_utf8(&kv.key)
+        let described = str::from_utf8(&kv.key)
             .ok()
-            .and_then(|_| object_terms(resource, &kv.value, self.0.nesting).ok());
-        let mut terms = terms.unwrap_or_else(|| vec![Term::UNREADABLE]);
+            .and_then(|_| describe(resource, &kv.value, self.0.nesting).ok());
+        let mut described = described.unwrap_or_else(|| Term::UNREADABLE.into());
+        let terms = &mut described.terms;
         // Where kube-apiserver can serve the whole object, serving a part of it is no answer.
         if self.0.mode != Mode::Alone && terms.contains(&Term::PARTLY_READABLE) {
             terms.push(Term::UNREADABLE);
         }
-        terms
+        described
     }
 }
 
-fn object_terms(
+fn describe(
     resource: Option<&Resource>,
     value: &[u8],
     nesting: Nesting,
-) -> Result<Vec<Term>, DecodeError> {
+) -> Result<Description, DecodeError> {
     let mut terms = Vec::new();
     let codec::Checked {
         unknown_fields,
@@ -98,5 +99,16 @@ fn object_terms(
         let service = object.field(&SelectableField::text("spec.service.name"));
         terms.extend((!service.is_empty()).then(aggregated_term));
     }
-    Ok(terms)
+    // A default may give a field one value in one release, and another in the next.
+    let summary = resource.map_or_else(Box::default, |resource| {
+        summary::write(
+            &object,
+            if needs_defaults {
+                &[]
+            } else {
+                &resource.fields
+            },
+        )
+    });
+    Ok(Description { terms, summary })
 }

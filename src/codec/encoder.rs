@@ -13,7 +13,7 @@ use super::error::{DecodeError, Fault};
 use super::splice::{RESOURCE_VERSION, Splice};
 use super::stored::{Stored, StoredValue};
 use super::table::{self, Rank, Table};
-use super::whole::{PARTIAL, Whole};
+use super::whole::{PARTIAL, Whole, hides_annotations};
 use super::{convert, custom, json, schema, to_json, to_protobuf, wire};
 use crate::api::accept::{Form, Format, View};
 use crate::api::nesting::Nesting;
@@ -111,6 +111,9 @@ impl Encoder {
         out: &mut Vec<u8>,
     ) -> Result<(), DecodeError> {
         let value = value.into();
+        if self.splices() {
+            return self.with_splice(value, resource_version, |item| item.write(out));
+        }
         let mut digits = itoa::Buffer::new();
         let resource_version = digits.format(resource_version);
         if let Some(definition) = &self.resource.custom {
@@ -131,18 +134,15 @@ impl Encoder {
         let served = convert::to_served(&self.resource, value)?;
         let spliced = Splice::new(&served.bytes, RESOURCE_VERSION, resource_version)?;
         let start = out.len();
-        match self.form.format {
-            Format::Protobuf => spliced.write(out),
-            // The copy costs a hundredth of the transcoding, and keeps that free of special cases.
-            Format::Json => to_json::of_release(
-                self.resource.minor(),
-                served.message,
-                b"{",
-                &spliced.to_vec(),
-                out,
-            )
-            .inspect_err(|_| out.truncate(start))?,
-        }
+        // The copy costs a hundredth of the transcoding, and keeps that free of special cases.
+        to_json::of_release(
+            self.resource.minor(),
+            served.message,
+            b"{",
+            &spliced.to_vec(),
+            out,
+        )
+        .inspect_err(|_| out.truncate(start))?;
         Ok(())
     }
 
@@ -193,9 +193,15 @@ impl Encoder {
         })
     }
 
-    /// Whether an item is as a rule the stored bytes but for its resourceVersion.
+    /// Whether an item is as a rule the stored bytes, or their metadata, but for its resourceVersion.
     pub fn splices(&self) -> bool {
-        self.form.format == Format::Protobuf && self.is_plain()
+        let is_stored = match self.form.view {
+            View::Objects => true,
+            View::Metadata(_) => self.internal.is_none() && !hides_annotations(&self.resource.kind),
+            View::Table(..) => false,
+        };
+        let is_builtin = self.resource.custom.is_none();
+        self.form.format == Format::Protobuf && self.form.managed_fields && is_builtin && is_stored
     }
 
     /// [`item`](Self::item) and [`list_item`](Self::list_item) in one copy, for an encoder that
@@ -221,7 +227,11 @@ impl Encoder {
         let served = convert::to_served(&self.resource, value)?;
         let mut digits = itoa::Buffer::new();
         let text = digits.format(resource_version);
-        Ok(take(Splice::new(&served.bytes, RESOURCE_VERSION, text)?))
+        if self.form.view == View::Objects {
+            return Ok(take(Splice::new(&served.bytes, RESOURCE_VERSION, text)?));
+        }
+        let metadata = wire::merged(&served.bytes, RESOURCE_VERSION[0])?;
+        Ok(take(Splice::alone(&metadata, RESOURCE_VERSION, text)?))
     }
 
     /// Begins a list. Protobuf needs `items_len`, the sum of [`list_item_len`](Self::list_item_len).

@@ -64,6 +64,14 @@ impl<'a> Splice<'a> {
         })
     }
 
+    /// The same, in a message that has nothing but its field `path[0]`, which holds `inner`.
+    pub fn alone(inner: &'a [u8], path: Path, text: &'a str) -> Result<Self, Fault> {
+        Ok(Self {
+            inner: Cut::new(inner, path[1])?,
+            ..Self::new(&[], path, text)?
+        })
+    }
+
     fn inner_len(&self) -> usize {
         self.inner.len_with(self.path[1], self.text.len())
     }

@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
+pub use self::age::Ages;
 use super::error::Fault;
 use super::whole::Whole;
 use super::{Object, json, to_json};

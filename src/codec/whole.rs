@@ -20,6 +20,11 @@ const INTERNAL_FIELDS: [(&str, &[u8]); 2] = [
 ];
 pub const PARTIAL: &str = "PartialObjectMetadata";
 
+/// Whether the kind's PartialObjectMetadata lacks something of its metadata.
+pub fn hides_annotations(kind: &str) -> bool {
+    INTERNAL_FIELDS.iter().any(|(name, _)| *name == kind)
+}
+
 pub enum Whole {
     Builtin(&'static Message, Vec<u8>),
     Custom(Value),
@@ -89,9 +94,7 @@ impl Whole {
     ) -> Result<(), Fault> {
         let (message, mut partial) = (schema::meta(PARTIAL), Vec::new());
         match self {
-            Self::Builtin(kind, bytes)
-                if INTERNAL_FIELDS.iter().any(|(name, _)| *name == kind.name) =>
-            {
+            Self::Builtin(kind, bytes) if hides_annotations(kind.name) => {
                 let is_field = |record: &Record| {
                     record.number == ANNOTATIONS
                         && wire::entry(record.payload)

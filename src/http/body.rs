@@ -17,8 +17,8 @@ use crate::reads::{Event, Listing, ReadError, Renderer, Watching};
 use crate::store::Entry;
 
 /// A chunk ends with the item that takes it past this size.
-const CHUNK: usize = 56 << 10;
-const CHUNK_CAPACITY: usize = CHUNK + (16 << 10);
+pub const CHUNK: usize = 56 << 10;
+pub const CHUNK_CAPACITY: usize = CHUNK + (16 << 10);
 
 /// The first chunk is made at once, so that a failure in it is still an error reply. A later one
 /// aborts the reply, which therefore never ends as a valid list.
@@ -62,15 +62,22 @@ pub async fn list(
         while !writer.ended {
             let chunk = writer.chunk(Vec::with_capacity(CHUNK_CAPACITY)).await;
             if let Err(error) = &chunk {
-                tracing::warn!(error = error.to_string(), "aborted a list after its first byte");
+                note_abort(error, &served);
                 writer.ended = true;
-                if error.needs_apiserver() {
-                    served.late_failures.note(false);
-                }
             }
             yield chunk;
         }
     }))
+}
+
+pub fn note_abort(error: &ReadError, served: &Served) {
+    tracing::warn!(
+        error = error.to_string(),
+        "aborted a list after its first byte"
+    );
+    if error.needs_apiserver() {
+        served.late_failures.note(false);
+    }
 }
 
 struct ListWriter {
@@ -188,6 +195,6 @@ fn write_event(renderer: &mut Renderer, event: &Event, out: &mut Vec<u8>) -> Res
     }
 }
 
-fn streamed(chunks: impl Stream<Item = Result<Bytes, ReadError>> + Send + 'static) -> Body {
+pub fn streamed(chunks: impl Stream<Item = Result<Bytes, ReadError>> + Send + 'static) -> Body {
     Body::new(StreamBody::new(chunks.map(|chunk| chunk.map(Frame::data))))
 }

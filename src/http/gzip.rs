@@ -1,5 +1,7 @@
 //! Compresses a large reply as it streams, for a client that asks for that.
 
+pub mod assemble;
+
 use std::io::{self, Write};
 
 use async_stream::try_stream;
@@ -22,7 +24,7 @@ const THRESHOLD: usize = 128 << 10;
 const PIECE: usize = 32 << 10;
 
 /// What a compressor and the bytes that were read ahead for it take.
-pub const MEMORY: usize = 512 << 10;
+pub const MEMORY: usize = 768 << 10;
 
 pub fn is_wanted(request: &HeaderMap) -> bool {
     let offers = header(request, ACCEPT_ENCODING).unwrap_or_default();
@@ -49,15 +51,17 @@ pub async fn if_wanted(request: &HeaderMap, response: Response) -> Result<Respon
         len += chunk.len();
         start.push(chunk);
     }
-    head.headers
-        .insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
-    head.headers
-        .append(VARY, HeaderValue::from_static("Accept-Encoding"));
+    mark(&mut head.headers);
     let plain = stream::iter(start)
         .map(Ok)
         .chain(rest.map_err(io::Error::other));
     let body = StreamBody::new(compress(plain).map_ok(Frame::data));
     Ok(Response::from_parts(head, Body::new(body)))
+}
+
+fn mark(reply: &mut HeaderMap) {
+    reply.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+    reply.append(VARY, HeaderValue::from_static("Accept-Encoding"));
 }
 
 /// After an error there is no trailer, so the reply never ends as valid gzip.

@@ -173,7 +173,14 @@ impl Api {
             .reads
             .list(target, &params, measure, &room, &mut exchange.trace)
             .await?;
-        let renderer = self.reads.renderer(&target.served, form);
+        let mut renderer = self.reads.renderer(&target.served, form);
+        let encoder = renderer.encoder();
+        if gzip::is_wanted(&exchange.request.headers)
+            && gzip::assemble::suits(&self.reads, &listing, encoder, style)
+        {
+            let served = target.served.clone();
+            return gzip::assemble::list(&self.reads, listing, encoder, style, served).await;
+        }
         let response = style.stream(
             false,
             body::list(listing, renderer, style, target.served.clone()).await?,

@@ -100,8 +100,9 @@ impl<T: AsyncRead + Unpin> AsyncRead for Escaping<T> {
             if buffer.filled().len() == start {
                 return Poll::Ready(Ok(()));
             }
-            this.edit(&buffer.filled()[start..])?;
+            let edited = this.edit(&buffer.filled()[start..]);
             buffer.set_filled(start);
+            edited?;
         }
         let taken = this.ready.len().min(buffer.remaining());
         buffer.put_slice(&this.ready[..taken]);

@@ -1,4 +1,4 @@
-//! Rendered JSON, shared by all readers, within a budget.
+//! Rendered JSON and compressed runs, shared by all readers, within a budget.
 
 use std::num::NonZeroU64;
 use std::sync::{Arc, Weak};
@@ -7,6 +7,8 @@ use std::time::Duration;
 use quick_cache::sync::Cache;
 use quick_cache::{OptionsBuilder, Weighter};
 
+use super::ReadError;
+use super::runs::{self, Run};
 use crate::api::accept::Form;
 use crate::codec::Delta;
 use crate::store::{Entry, Revision, Store};
@@ -49,18 +51,35 @@ pub(super) struct Rendered {
     source: Weak<Entry>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Key {
+    Item(Slot),
+    Run(runs::Slot),
+}
+
+/// Of the same variant as its key.
+#[derive(Clone)]
+enum Cached {
+    Item(Arc<Rendered>),
+    Run(Arc<Run>),
+}
+
 #[derive(Clone)]
 struct ByLength;
 
-impl Weighter<Slot, Arc<Rendered>> for ByLength {
-    fn weight(&self, _: &Slot, rendered: &Arc<Rendered>) -> u64 {
-        (rendered.delta.footprint() + ITEM_OVERHEAD) as u64
+impl Weighter<Key, Cached> for ByLength {
+    fn weight(&self, _: &Key, cached: &Cached) -> u64 {
+        let bytes = match cached {
+            Cached::Item(rendered) => rendered.delta.footprint(),
+            Cached::Run(run) => run.footprint(),
+        };
+        (bytes + ITEM_OVERHEAD) as u64
     }
 }
 
 pub struct RenderCache {
     /// Its policy resists scans: a list larger than the budget does not flush what is in use.
-    items: Cache<Slot, Arc<Rendered>, ByLength>,
+    items: Cache<Key, Cached, ByLength>,
     budget: Budget,
 }
 
@@ -86,7 +105,34 @@ impl RenderCache {
     }
 
     pub(super) fn get(&self, slot: &Slot) -> Option<Arc<Rendered>> {
-        self.items.get(slot)
+        match self.items.get(&Key::Item(*slot))? {
+            Cached::Item(rendered) => Some(rendered),
+            Cached::Run(_) => None,
+        }
+    }
+
+    pub(super) fn run(&self, slot: runs::Slot) -> Option<Arc<Run>> {
+        match self.items.get(&Key::Run(slot))? {
+            Cached::Run(run) if run.is_current() => Some(run),
+            _ => self.items.remove(&Key::Run(slot)).and(None),
+        }
+    }
+
+    /// Of those who want one run at the same time, only one makes it.
+    pub(super) async fn share_run(
+        &self,
+        slot: runs::Slot,
+        make: impl Future<Output = Result<Arc<Run>, ReadError>>,
+    ) -> Result<Arc<Run>, ReadError> {
+        match self.items.get_value_or_guard_async(&Key::Run(slot)).await {
+            Ok(Cached::Run(run)) if run.is_current() => Ok(run),
+            Ok(_) => make.await,
+            Err(guard) => {
+                let run = make.await?;
+                _ = guard.insert(Cached::Run(run.clone()));
+                Ok(run)
+            }
+        }
     }
 
     pub(super) fn insert(&self, slot: Slot, item: &[u8], source: &Arc<Entry>) {
@@ -94,7 +140,8 @@ impl RenderCache {
             delta: Delta::new(item, &source.value),
             source: Arc::downgrade(source),
         };
-        self.items.insert(slot, Arc::new(rendered));
+        self.items
+            .insert(Key::Item(slot), Cached::Item(Arc::new(rendered)));
     }
 
     /// Follows the mirror's size, and frees the renderings of values that have left it and its
@@ -105,9 +152,10 @@ impl RenderCache {
             listing.mark_unchanged();
             let (cache, spare) = (self.clone(), store.spare_bytes());
             let sweep = tokio::task::spawn_blocking(move || {
-                cache
-                    .items
-                    .retain(|_, rendered| rendered.source.strong_count() > 0);
+                cache.items.retain(|_, cached| match cached {
+                    Cached::Item(rendered) => rendered.source.strong_count() > 0,
+                    Cached::Run(run) => run.is_live(),
+                });
                 cache.items.set_capacity(cache.budget.bytes(spare) as u64);
             });
             if sweep.await.is_err() {

@@ -22,6 +22,8 @@ pub struct Listing {
     pub meta: ListMeta,
     /// The length of all items, if it was asked for.
     pub items_len: usize,
+    /// The stored size of the objects, if they are the mirror's.
+    pub mirrored_bytes: usize,
     matches: Matches,
     _permit: OwnedSemaphorePermit,
 }
@@ -58,16 +60,12 @@ impl Reads {
                     .open_list(source, &scope, &options, measure, room)
                     .await?
                 {
-                    Ok((
-                        meta,
-                        Survey {
-                            items_len, matches, ..
-                        },
-                    )) => {
+                    Ok((meta, survey)) => {
                         return Ok(Listing {
                             meta,
-                            items_len,
-                            matches,
+                            items_len: survey.items_len,
+                            mirrored_bytes: survey.mirrored_bytes,
+                            matches: survey.matches,
                             _permit,
                         });
                     }

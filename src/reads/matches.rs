@@ -74,6 +74,8 @@ pub(super) struct Survey {
     pub matches: Matches,
     /// The length of all items, if it was asked for.
     pub items_len: usize,
+    /// The stored size of the matches, if they are the mirror's.
+    pub mirrored_bytes: usize,
     /// The key at which the limit was reached, if it was.
     pub last: Option<Key>,
     pub narrowing: Option<Narrowing>,
@@ -158,6 +160,7 @@ impl Reads {
         Ok(Ok(Survey {
             matches,
             items_len,
+            mirrored_bytes: source.snapshot().map_or(0, |_| bytes),
             last,
             narrowing: scan.narrowing,
             fetched: scan.fetched,

@@ -22,6 +22,8 @@ pub struct Renderer {
     served: u64,
     is_custom: bool,
     form: Form,
+    /// Whether what it renders goes into the cache.
+    keeps: bool,
     /// Work done since the last yield, in bytes transcoded.
     effort: usize,
 }
@@ -34,7 +36,16 @@ impl Renderer {
             served: served.id,
             is_custom: served.resource.custom.is_some(),
             form,
+            keeps: true,
             effort: 0,
+        }
+    }
+
+    /// For items that are kept in another form.
+    pub(super) fn keeping_nothing(self) -> Self {
+        Self {
+            keeps: false,
+            ..self
         }
     }
 
@@ -114,7 +125,7 @@ impl Renderer {
             Format::Json => item.len(),
             Format::Protobuf => item.len() / COPY_COST_DIVISOR,
         };
-        if let Some(slot) = self.slot(entry, revision) {
+        if let Some(slot) = self.slot(entry, revision).filter(|_| self.keeps) {
             self.cache.insert(slot, &item, entry);
         }
         frame(&mut self.encoder, &item);

@@ -7,7 +7,7 @@ use crate::api::options::Selection;
 use crate::api::path::validate_segment;
 use crate::api::shard::ShardKey;
 use crate::api::status::Status;
-use crate::catalog::{Served, label_term, node_term, stored_value};
+use crate::catalog::{Served, label_term, node_term, stored_value, summary};
 use crate::codec::{self, Object};
 use crate::store::{Entry, Key, KeyRange, Snapshot, Term};
 
@@ -197,10 +197,19 @@ impl Scope {
         if self.selection.is_empty() {
             return Ok(true);
         }
-        let object = Object::open(Some(&self.target.served.resource), stored_value(entry))
-            .map_err(|cause| ReadError::Undecodable {
-                key: entry.key.clone(),
-                cause,
+        let served = &self.target.served;
+        if served.has_summaries
+            && let Some(verdict) =
+                summary::matches(entry.summary(), &served.resource.fields, &self.selection)
+        {
+            return Ok(verdict);
+        }
+        let object =
+            Object::open(Some(&served.resource), stored_value(entry)).map_err(|cause| {
+                ReadError::Undecodable {
+                    key: entry.key.clone(),
+                    cause,
+                }
             })?;
         let in_shard = self.selection.shard.as_ref().is_none_or(|shard| {
             shard.contains(&match shard.key {

@@ -26,7 +26,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
 pub use self::batch::{Batch, Filter};
-pub use self::entry::{Entry, Indexer, Term};
+pub use self::entry::{Description, Entry, Indexer, Term};
 pub use self::follow::Follower;
 use self::freshness::Freshness;
 pub use self::generation::Generation;

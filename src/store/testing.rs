@@ -9,8 +9,8 @@ use super::*;
 struct NoTerms;
 
 impl Indexer for NoTerms {
-    fn terms(&self, _: &KeyValue) -> Vec<Term> {
-        Vec::new()
+    fn describe(&self, _: &KeyValue) -> Description {
+        Description::default()
     }
 }
 

@@ -1,11 +1,12 @@
 //! What the sidecar costs etcd depends on the data, and not on how many clients want it.
 
+mod pages;
+
 use etcd_client::DeleteOptions;
 use futures_util::future::join_all;
-use serde_json::Value;
-use support::{Etcd, Object, Sidecar, SidecarBuilder, eventually};
+use support::{Etcd, Object, Sidecar, SidecarBuilder};
 
-use crate::common::{config, store_all};
+use crate::common::store_all;
 use crate::protocols::{self, Protocol};
 
 async fn sent_by(etcd: &Etcd) -> usize {
@@ -114,79 +115,4 @@ async fn a_revision_larger_than_history_costs_twenty_watchers_what_it_costs_two(
         sent < 1 << 20 && grown < 48 << 20,
         "the old values take 16 MB, and so does their JSON"
     );
-}
-
-/// The size of each Range reply, and how many keys etcd counted for it.
-fn ranges(etcd: &Etcd) -> Vec<(u64, u64)> {
-    let log = etcd.process.log();
-    let lines = log
-        .lines()
-        .filter(|line| line.contains("/etcdserverpb.KV/Range"));
-    let stats = lines.filter_map(|line| {
-        let line: Value = serde_json::from_str(line).ok()?;
-        let is_stats = line["msg"] == "request stats";
-        is_stats.then(|| {
-            (
-                line["response size"].as_u64().unwrap(),
-                line["response count"].as_u64().unwrap(),
-            )
-        })
-    });
-    stats.collect()
-}
-
-/// The Range replies of a start, and those of one digest round.
-async fn start_and_round(etcd: &Etcd) -> [Vec<(u64, u64)>; 2] {
-    let sidecar = Sidecar::on(etcd.url()).start().await;
-    let start = ranges(etcd);
-    let check = ["check", "--server", &sidecar.url("grpc")];
-    support::run(support::watchcache(&check), "")
-        .await
-        .success();
-    eventually("the round is logged", async || {
-        let is_read = ranges(etcd)[start.len()..]
-            .iter()
-            .any(|(size, _)| *size > 10_000);
-        is_read && !sidecar.logged("a digest round").is_empty()
-    })
-    .await;
-    let round = ranges(etcd).split_off(start.len());
-    [start, round]
-}
-
-#[tokio::test]
-async fn no_page_is_heavy_when_large_values_follow_small_ones() {
-    let etcd = Etcd::builder().flag("--log-level=debug").start().await;
-    store_all(&etcd, (0..3000).map(config)).await;
-    for index in 0..100 {
-        etcd.store(&config(format!("large-{index}")).size(1_400_000))
-            .await;
-    }
-    for replies in start_and_round(&etcd).await {
-        let sizes = replies.iter().map(|(size, _)| *size);
-        println!("the heaviest page has {:?} bytes", sizes.clone().max());
-        assert!(sizes.clone().sum::<u64>() > 140_000_000 && sizes.max() < Some(64 << 20));
-    }
-}
-
-#[tokio::test]
-async fn etcd_walks_each_key_no_more_often_when_there_are_ten_times_as_many() {
-    let mut walks = Vec::new();
-    for keys in [10_000, 100_000] {
-        let etcd = Etcd::builder().flag("--log-level=debug").start().await;
-        etcd.put_all(
-            (0..keys).map(|i| (format!("/registry/small/{:02}/key-{i}", i % 100), vec![])),
-        )
-        .await;
-        let each = |replies: Vec<(u64, u64)>| {
-            replies.iter().map(|(_, count)| *count).sum::<u64>() as f64 / f64::from(keys)
-        };
-        walks.push(start_and_round(&etcd).await.map(each));
-    }
-    println!("walks of each key, in a start and in a round: {walks:.1?}");
-    let [[start, round], [large_start, large_round]] = walks[..] else {
-        unreachable!()
-    };
-    assert!(round >= 1.0 && large_round <= round * 1.5);
-    assert!(start >= 1.0 && large_start <= (start * 1.5).max(20.0));
 }

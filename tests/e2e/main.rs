@@ -7,6 +7,7 @@ mod cli;
 mod clients;
 mod commands;
 mod common;
+mod compression;
 mod consistency;
 mod deploy;
 mod differential;

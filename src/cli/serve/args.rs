@@ -151,7 +151,7 @@ pub struct Limits {
     /// How long past changes are kept
     #[arg(long, value_name = "DURATION", value_parser = period, default_value = "5m")]
     pub history_age: Duration,
-    /// The memory for rendered JSON. With auto, 256MiB, or as much as the mirror takes if that is more
+    /// The memory for rendered JSON and compressed lists. With auto, 256MiB, or as much as the mirror takes if that is more
     #[arg(long, value_name = "SIZE", value_parser = budget, default_value = "auto")]
     pub render_cache_size: Budget,
     /// The memory for replies that clients have not read yet, and for the old values that they hold

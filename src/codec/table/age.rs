@@ -1,6 +1,9 @@
 //! Ages and durations, in the two or three digits that kubectl shows.
 
-use jiff::Timestamp;
+use std::cell::RefCell;
+use std::ops::Range;
+
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use crate::api::go;
@@ -32,10 +35,62 @@ pub fn time(value: &Value) -> Option<Timestamp> {
 }
 
 pub fn age(value: &Value) -> String {
-    time(value).map_or_else(
-        || "<unknown>".to_owned(),
-        |time| between(time, Timestamp::now()),
-    )
+    time(value).map_or_else(|| "<unknown>".to_owned(), since)
+}
+
+/// The only way in which a cell may read the clock, so that [`Ages`] knows of it.
+pub fn since(start: Timestamp) -> String {
+    let now = Timestamp::now();
+    SHOWN.with_borrow_mut(|ages| ages.narrow(now..next_change(start, now)));
+    between(start, now)
+}
+
+/// The age reads the same from `now` until then.
+fn next_change(start: Timestamp, now: Timestamp) -> Timestamp {
+    let seconds = now.duration_since(start).as_secs();
+    let (_, unit, smaller) = scale(seconds);
+    let step = smaller.unwrap_or(unit).0;
+    // Seconds are rounded towards zero, so a start in the future is not worth working out.
+    let next = start.checked_add(SignedDuration::from_secs((seconds / step + 1) * step));
+    next.ok().filter(|_| start <= now).unwrap_or(now)
+}
+
+thread_local! {
+    static SHOWN: RefCell<Ages> = RefCell::default();
+}
+
+/// When the ages in some rendered rows are right.
+pub struct Ages {
+    pub period: Range<Timestamp>,
+}
+
+impl Default for Ages {
+    fn default() -> Self {
+        Self {
+            period: Self::ALWAYS,
+        }
+    }
+}
+
+impl Ages {
+    pub const ALWAYS: Range<Timestamp> = Timestamp::MIN..Timestamp::MAX;
+
+    /// Narrows the period to that of the ages that `render` shows.
+    pub fn observe<T>(&mut self, render: impl FnOnce() -> T) -> T {
+        SHOWN.take();
+        let rendered = render();
+        self.narrow(SHOWN.take().period);
+        rendered
+    }
+
+    fn narrow(&mut self, other: Range<Timestamp>) {
+        self.period = self.period.start.max(other.start)..self.period.end.min(other.end);
+    }
+}
+
+fn scale(seconds: i64) -> (i64, Unit, Option<Unit>) {
+    let scale = SCALES.into_iter().find(|scale| seconds < scale.0);
+    scale.unwrap_or((0, (YEAR, 'y'), None))
 }
 
 pub fn between(start: Timestamp, end: Timestamp) -> String {
@@ -49,8 +104,7 @@ pub fn duration(seconds: i64) -> String {
     }
     // Go's durations end here.
     let seconds = seconds.clamp(0, i64::MAX / 1_000_000_000);
-    let scale = SCALES.into_iter().find(|scale| seconds < scale.0);
-    let (_, (size, unit), smaller) = scale.unwrap_or((0, (YEAR, 'y'), None));
+    let (_, (size, unit), smaller) = scale(seconds);
     match smaller.map(|(small, unit)| (seconds % size / small, unit)) {
         Some((rest @ 1.., small)) => format!("{}{unit}{rest}{small}", seconds / size),
         _ => format!("{}{unit}", seconds / size),
@@ -60,6 +114,20 @@ pub fn duration(seconds: i64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_age_holds_until_its_next_change_and_no_longer() {
+        let (start, tick) = (Timestamp::UNIX_EPOCH, SignedDuration::from_millis(1));
+        let (mut now, mut changes) = (start + tick, 0);
+        while now.as_second() < 20 * YEAR {
+            let next = next_change(start, now);
+            assert_eq!(between(start, now), between(start, next - tick));
+            assert_ne!(between(start, now), between(start, next));
+            (now, changes) = (next, changes + 1);
+        }
+        assert!(changes > 4000);
+        assert_eq!(next_change(now, start), start);
+    }
 
     #[test]
     fn the_unit_changes_where_kubectl_changes_it() {

@@ -12,7 +12,7 @@ use crate::memory::{Charge, Meter};
 use crate::store::KeyValue;
 
 /// What an entry costs beyond its key, value and terms: its own fields, and the allocator's rounding.
-const ENTRY_OVERHEAD: usize = 192;
+const ENTRY_OVERHEAD: usize = 224;
 
 /// A hash of some fact about a value, such as one of its labels.
 ///
@@ -36,7 +36,23 @@ impl Term {
 
 /// Gives the mirror all that it knows about the contents of values.
 pub trait Indexer: Send + Sync + 'static {
-    fn terms(&self, kv: &KeyValue) -> Vec<Term>;
+    fn describe(&self, kv: &KeyValue) -> Description;
+}
+
+#[derive(Default)]
+pub struct Description {
+    pub terms: Vec<Term>,
+    /// Kept for readers. The mirror does not look at it.
+    pub summary: Box<str>,
+}
+
+impl From<Term> for Description {
+    fn from(term: Term) -> Self {
+        Self {
+            terms: vec![term],
+            ..Self::default()
+        }
+    }
 }
 
 /// One version of one key. It never changes, and counts as memory for as long as anyone holds it.
@@ -45,6 +61,7 @@ pub struct Entry {
     kv: KeyValue,
     /// Sorted, without repeats.
     terms: Box<[Term]>,
+    summary: Box<str>,
     id: Option<NonZeroU64>,
     charge: Charge,
 }
@@ -59,13 +76,14 @@ impl Entry {
     ) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let id = is_shared.then(|| NEXT_ID.fetch_add(1, Ordering::Relaxed));
-        let mut terms = indexer.terms(&kv);
+        let Description { mut terms, summary } = indexer.describe(&kv);
         terms.sort_unstable();
         terms.dedup();
         Arc::new(Self {
-            charge: meter.charge(kv.size() + size_of_val(&*terms) + ENTRY_OVERHEAD),
+            charge: meter.charge(kv.size() + size_of_val(&*terms) + summary.len() + ENTRY_OVERHEAD),
             kv,
             terms: terms.into(),
+            summary,
             id: id.and_then(NonZeroU64::new),
         })
     }
@@ -74,6 +92,10 @@ impl Entry {
     /// a value that is only passing through from etcd.
     pub fn id(&self) -> Option<NonZeroU64> {
         self.id
+    }
+
+    pub fn summary(&self) -> &str {
+        &self.summary
     }
 
     pub fn has(&self, term: Term) -> bool {

@@ -32,8 +32,8 @@ fn term(value: u8) -> Term {
 }
 
 impl Indexer for ByValue {
-    fn terms(&self, kv: &KeyValue) -> Vec<Term> {
-        vec![term(kv.value[0])]
+    fn describe(&self, kv: &KeyValue) -> super::Description {
+        term(kv.value[0]).into()
     }
 }
 

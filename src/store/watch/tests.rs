@@ -17,7 +17,7 @@ fn written(count: usize, size: usize) -> (Arc<Scripted>, Revision) {
     let (origin, value) = (Scripted::new(), "x".repeat(size));
     let last = (0..count)
         .map(|i| origin.put(&format!("/r/{i}"), &value))
-        .last();
+        .max();
     (origin, last.unwrap())
 }
 

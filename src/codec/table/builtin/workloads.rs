@@ -1,6 +1,5 @@
 //! The computed cells of jobs, autoscalers and the other things that run pods.
 
-use jiff::Timestamp;
 use serde_json::Value;
 
 use super::read::{
@@ -34,10 +33,10 @@ pub fn job_completions(job: &Value) -> String {
 }
 
 pub fn job_duration(job: &Value) -> String {
-    let end = age::time(at(job, "status.completionTime")).unwrap_or_else(Timestamp::now);
+    let end = age::time(at(job, "status.completionTime"));
     let start = age::time(at(job, "status.startTime"));
     start
-        .map(|start| age::between(start, end))
+        .map(|start| end.map_or_else(|| age::since(start), |end| age::between(start, end)))
         .unwrap_or_default()
 }
 

@@ -48,7 +48,7 @@ async fn it_resumes_after_a_cut_with_no_gap_and_no_new_list() {
     let store = started(&origin, usize::MAX).await;
     let mut feed = store.admit_any_watch().feed(everything(), start);
     disconnect(&origin);
-    let last = (0..25).map(|_| origin.put("/r/b", "2")).last().unwrap();
+    let last = (0..25).map(|_| origin.put("/r/b", "2")).max().unwrap();
     sleep(SETTLE).await;
     assert_eq!(
         store.fresh_view(SETTLE / 2).err(),
@@ -115,7 +115,7 @@ async fn a_restore_ends_watches_and_its_lost_revisions_stay_refused() {
     let origin = Scripted::new();
     origin.put("/r/a", "kept");
     let backup = origin.backup();
-    let lost = (0..5).map(|_| origin.put("/r/a", "lost")).last().unwrap();
+    let lost = (0..5).map(|_| origin.put("/r/a", "lost")).max().unwrap();
     let store = started(&origin, usize::MAX).await;
     let mut feed = store.admit_any_watch().feed(everything(), lost);
     origin.restore(backup);
@@ -123,7 +123,7 @@ async fn a_restore_ends_watches_and_its_lost_revisions_stay_refused() {
 
     let listed = origin.put("/r/b", "new");
     assert_eq!(list(&store).await.0, "/r/a=kept /r/b=new");
-    let beyond = (0..9).map(|_| origin.put("/r/b", "new")).last().unwrap();
+    let beyond = (0..9).map(|_| origin.put("/r/b", "new")).max().unwrap();
     let starts = async |after: Revision| {
         store
             .admit_any_watch()

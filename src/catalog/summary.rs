@@ -1,0 +1,58 @@
+//! What selectors see of a built-in object, noted as it arrives so that they need not read it again.
+//!
+//! It is one string of texts, each after a character that gives its length: the values of the
+//! resource's selectable fields in their order, and then each label's key and value. The first
+//! character counts those fields.
+
+use std::borrow::Cow;
+
+use crate::api::options::Selection;
+use crate::api::resource::SelectableField;
+use crate::codec::Object;
+
+/// Empty if some text is too long for it.
+pub(super) fn write(object: &Object, fields: &[SelectableField]) -> Box<str> {
+    let (mut out, mut fits) = (String::with_capacity(512), true);
+    let mut count = |count: usize, out: &mut String| {
+        fits &= count < 0x80;
+        out.push(char::from(count as u8));
+    };
+    count(fields.len(), &mut out);
+    let mut push = |text: &str| {
+        count(text.len(), &mut out);
+        out.push_str(text);
+    };
+    fields.iter().for_each(|field| push(&object.field(field)));
+    object.for_each_label(|key, value| [key, value].into_iter().for_each(&mut push));
+    if fits { &out[..] } else { "" }.into()
+}
+
+/// `None` if the summary cannot tell. `fields` are those of the resource that it was written for.
+pub fn matches(summary: &str, fields: &[SelectableField], selection: &Selection) -> Option<bool> {
+    let noted = usize::from(*summary.as_bytes().first()?);
+    if selection.shard.is_some() || (noted != fields.len() && !selection.fields.is_empty()) {
+        return None;
+    }
+    let field = |wanted: &SelectableField| {
+        let index = fields.iter().position(|field| field.label == wanted.label);
+        let value = index.and_then(|index| texts(summary).nth(index));
+        Cow::Borrowed(value.unwrap_or_default())
+    };
+    let label = |wanted: &str| {
+        let mut texts = texts(summary).skip(noted);
+        let mut labels = std::iter::from_fn(|| texts.next().zip(texts.next()));
+        let found = labels.find(|(key, _)| *key == wanted);
+        found.map(|(_, value)| Cow::Borrowed(value))
+    };
+    Some(selection.fields.matches(field) && selection.labels.matches(label))
+}
+
+fn texts(summary: &str) -> impl Iterator<Item = &str> {
+    let mut rest = &summary[1..];
+    std::iter::from_fn(move || {
+        let (len, text) = (*rest.as_bytes().first()?, rest.get(1..)?);
+        let (text, after) = text.split_at_checked(len.into())?;
+        rest = after;
+        Some(text)
+    })
+}
