@@ -276,9 +276,8 @@ impl Catalog {
             value.as_ptr() == definition.value.as_ptr() || *value == definition.value
         };
         let offered = self.offered.load();
-        let release = offered
-            .as_ref()
-            .and_then(|all| all.first()?.resource.release);
+        let builtin = offered.as_ref().and_then(|all| Some(&all.first()?.resource));
+        let release = builtin.and_then(|resource| resource.release);
         if let Some((.., versions)) = self
             .parsed
             .get(&definition.key)
@@ -292,6 +291,7 @@ impl Catalog {
                 &self.stores,
                 Arc::new(Resource {
                     release,
+                    settings: builtin.map(|builtin| builtin.settings).unwrap_or_default(),
                     ..resource
                 }),
                 Some((definition.key.clone(), definition.mod_revision)),

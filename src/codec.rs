@@ -13,6 +13,7 @@ mod draft;
 mod encoder;
 mod error;
 mod json;
+mod mask;
 mod object;
 mod pretty;
 mod quantity;

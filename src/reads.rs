@@ -4,6 +4,7 @@ mod cache;
 mod error;
 mod list;
 mod matches;
+mod remainders;
 mod render;
 mod runs;
 mod scan;
@@ -20,8 +21,9 @@ pub use self::cache::{Budget, RenderCache};
 pub use self::error::ReadError;
 pub use self::list::Listing;
 pub use self::matches::Room;
+use self::remainders::Remainders;
 pub use self::render::Renderer;
-pub use self::runs::Runs;
+pub use self::runs::{COMPRESSION, Run, Runs};
 pub use self::scope::Target;
 pub use self::watch::{Event, EventKind, Watching};
 use crate::api::accept::Form;
@@ -49,6 +51,7 @@ pub struct Settings {
 pub struct Reads {
     catalog: Arc<Catalog>,
     cache: Arc<RenderCache>,
+    remainders: Remainders,
     settings: Settings,
     lists: Arc<Semaphore>,
     watchers: Arc<Semaphore>,
@@ -65,6 +68,7 @@ impl Reads {
         Arc::new(Self {
             catalog,
             cache: Arc::new(RenderCache::new(settings.cache_budget)),
+            remainders: Remainders::default(),
             settings,
             lists: Arc::new(Semaphore::new(settings.max_lists)),
             watchers: Arc::new(Semaphore::new(settings.max_watchers)),

@@ -4,19 +4,20 @@
 //! and watches. `frame` puts the context around it.
 
 mod frame;
+mod status;
 
 use std::sync::Arc;
 
 use frame::Frame;
+pub use status::{error_event, status};
 
 use super::error::{DecodeError, Fault};
 use super::splice::{RESOURCE_VERSION, Splice};
 use super::stored::{Stored, StoredValue};
-use super::table::{self, Rank, Table};
+use super::table::{self, Ages, Rank, Table};
 use super::whole::{PARTIAL, Whole, hides_annotations};
-use super::{convert, custom, json, schema, to_json, to_protobuf, wire};
+use super::{convert, custom, to_json, wire};
 use crate::api::accept::{Form, Format, View};
-use crate::api::nesting::Nesting;
 use crate::api::resource::Resource;
 
 /// The last release whose streaming lists end with an empty list, which its client-go requires.
@@ -100,7 +101,7 @@ impl Encoder {
         self.form.view == View::Objects && self.form.managed_fields
     }
 
-    /// Renders a stored value as an item. On an error, `out` is as it was.
+    /// Renders a stored value as an item, and tells what ages it shows. On an error, `out` is as it was.
     ///
     /// Protobuf is passed on unread below the metadata: only [`check`](super::check) finds a flaw
     /// there.
@@ -109,10 +110,11 @@ impl Encoder {
         value: impl Into<StoredValue<'a>>,
         resource_version: i64,
         out: &mut Vec<u8>,
-    ) -> Result<(), DecodeError> {
+    ) -> Result<Ages, DecodeError> {
         let value = value.into();
         if self.splices() {
-            return self.with_splice(value, resource_version, |item| item.write(out));
+            self.with_splice(value, resource_version, |item| item.write(out))?;
+            return Ok(Ages::default());
         }
         let mut digits = itoa::Buffer::new();
         let resource_version = digits.format(resource_version);
@@ -143,7 +145,7 @@ impl Encoder {
             out,
         )
         .inspect_err(|_| out.truncate(start))?;
-        Ok(())
+        Ok(Ages::default())
     }
 
     fn view(
@@ -151,7 +153,7 @@ impl Encoder {
         mut whole: Whole,
         mut internal: Option<Whole>,
         out: &mut Vec<u8>,
-    ) -> Result<(), Fault> {
+    ) -> Result<Ages, Fault> {
         if !self.form.managed_fields {
             whole.drop_managed_fields()?;
             internal
@@ -163,8 +165,9 @@ impl Encoder {
             (Some(table), _) => table.row(whole, internal, out),
             (None, View::Metadata(version)) => internal
                 .unwrap_or(whole)
-                .write_metadata(format, version, minor, out),
-            (None, _) => whole.write(format, minor, out),
+                .write_metadata(format, version, minor, out)
+                .map(|()| Ages::default()),
+            (None, _) => whole.write(format, minor, out).map(|()| Ages::default()),
         }
         .inspect_err(|_| out.truncate(start))
     }
@@ -215,6 +218,20 @@ impl Encoder {
         self.with_splice(value.into(), resource_version, |item| {
             wire::put_header(frame::ITEMS, item.len(), out);
             item.write(out);
+        })
+    }
+
+    /// The same for [`item`](Self::item) and [`event`](Self::event).
+    pub fn splice_event<'a>(
+        &self,
+        kind: &str,
+        value: impl Into<StoredValue<'a>>,
+        resource_version: i64,
+        out: &mut Vec<u8>,
+    ) -> Result<(), DecodeError> {
+        self.with_splice(value.into(), resource_version, |item| {
+            let write = |out: &mut Vec<u8>| item.write(out);
+            self.object.protobuf_event(kind, item.len(), write, out);
         })
     }
 
@@ -288,58 +305,5 @@ impl Encoder {
         {
             *columns = b"null".to_vec();
         }
-    }
-}
-
-/// The body of a reply, from a meta/v1 Status in compact JSON.
-pub fn status(format: Format, status: &[u8], out: &mut Vec<u8>) {
-    let (frame, item) = status_item(format, status);
-    frame.body(&item, 0, out);
-}
-
-/// A framed ERROR event, from a meta/v1 Status in compact JSON.
-pub fn error_event(format: Format, status: &[u8], out: &mut Vec<u8>) {
-    let (frame, item) = status_item(format, status);
-    frame.event("ERROR", &item, 0, out);
-}
-
-fn status_item(format: Format, status: &[u8]) -> (Frame, Vec<u8>) {
-    let mut item = Vec::new();
-    if format == Format::Json {
-        // This gives the text Go's escapes.
-        if json::write_raw(status, &mut item).is_err() {
-            item.extend_from_slice(status);
-        }
-        return (Frame::custom("v1", "Status"), item);
-    }
-    if to_protobuf::message(schema::meta("Status"), status, Nesting::MOST, &mut item).is_err() {
-        // The client still learns of a failure, with the text as its message.
-        item.clear();
-        wire::put_bytes(2, b"Failure", &mut item);
-        wire::put_bytes(3, status, &mut item);
-        wire::put_number(6, 500, &mut item);
-    }
-    (Frame::builtin(format, "v1", "Status"), item)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::api::builtin;
-    use crate::api::status::Status;
-
-    #[test]
-    fn a_status_in_protobuf_keeps_its_empty_fields() {
-        let (absent, mut out) = (
-            Status::not_found(&builtin::named("v1", "pods"), "x"),
-            Vec::new(),
-        );
-        status(Format::Protobuf, &absent.to_json(), &mut out);
-        assert_eq!(
-            out,
-            b"k8s\0\x0a\x0c\x0a\x02v1\x12\x06Status\x12\x43\x0a\x06\x0a\0\x12\0\x1a\0\
-              \x12\x07Failure\x1a\x12pods \"x\" not found\x22\x08NotFound\
-              \x2a\x0f\x0a\x01x\x12\0\x1a\x04pods\x28\0\x32\0\x30\x94\x03\x1a\0\x22\0"
-        );
     }
 }

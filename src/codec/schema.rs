@@ -185,6 +185,19 @@ impl Message {
         self.fields.iter().find(|field| field.name == name)
     }
 
+    /// The fields that are keys of its JSON, those of inlined messages included.
+    pub fn members(&self) -> Vec<&Field> {
+        let of_field = |field| match Field::message(field) {
+            Some(inner) if field.inline => inner.members(),
+            _ => vec![field],
+        };
+        self.fields.iter().flat_map(of_field).collect()
+    }
+
+    pub fn member(&self, key: &str) -> Option<&Field> {
+        self.members().into_iter().find(|field| field.name == key)
+    }
+
     /// The field at a path of names with dots between them.
     pub fn at(&self, path: &str) -> Option<&Field> {
         match path.split_once('.') {

@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 pub use self::age::Ages;
+use self::age::Content;
 use super::error::Fault;
 use super::whole::Whole;
 use super::{Object, json, to_json};
@@ -20,7 +21,7 @@ const INITIAL_EVENTS_END: &str = "k8s.io/initial-events-end";
 
 /// From a stored value to its place among the rows.
 pub type Rank = fn(&[u8]) -> Option<i64>;
-type Reader = Box<dyn Fn(&Value) -> Value + Send + Sync>;
+type Reader = Box<dyn Fn(&Value) -> Content + Send + Sync>;
 
 struct Column {
     name: String,
@@ -104,7 +105,7 @@ impl Table {
         whole: Whole,
         internal: Option<Whole>,
         out: &mut Vec<u8>,
-    ) -> Result<(), Fault> {
+    ) -> Result<Ages, Fault> {
         let mut embedded = Vec::new();
         if self.include == Include::Object {
             whole.write(Format::Json, self.minor, &mut embedded)?;
@@ -116,10 +117,14 @@ impl Table {
         if self.include != Include::Object {
             whole.write_metadata(Format::Json, self.version, self.minor, &mut embedded)?;
         }
-        let object = whole.into_tree(self.minor)?;
-        out.extend_from_slice(br#"{"cells":"#);
-        let cells = self.columns.iter().map(|column| (column.read)(&object));
-        json::write_value(&cells.collect(), out);
+        let object = whole.into_tree(self.minor, self.of_pods.then(|| &*builtin::POD_FIELDS))?;
+        let (row, mut ages) = (out.len(), Ages::default());
+        out.extend_from_slice(br#"{"cells":["#);
+        for column in &self.columns {
+            ages.write((column.read)(&object), out, row);
+            out.push(b',');
+        }
+        json::close(b']', out);
         if self.of_pods {
             out.extend_from_slice(builtin::row_conditions(&object).as_bytes());
         }
@@ -129,6 +134,6 @@ impl Table {
             && object["metadata"]["annotations"][INITIAL_EVENTS_END] != "true";
         out.extend_from_slice(if omitted { b"null" } else { &embedded });
         out.push(b'}');
-        Ok(())
+        Ok(ages)
     }
 }

@@ -8,6 +8,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
 use super::error::Fault;
+use super::mask::Mask;
 use super::schema::{Field, Form, MAX_FIELDS, Message, Shape, Type};
 use super::wire::{self, DELIMITED, Reader};
 use super::{json, time, validate};
@@ -28,6 +29,20 @@ pub fn of_release(
     out: &mut Vec<u8>,
 ) -> Result<(), Fault> {
     Writer::new(true, release_index(minor), out).object(message, opening, bytes, Nesting::MOST)
+}
+
+/// The same, with only the fields that `mask` chooses.
+pub fn masked(
+    minor: u32,
+    message: &Message,
+    opening: &[u8],
+    bytes: &[u8],
+    mask: &Mask,
+    out: &mut Vec<u8>,
+) -> Result<(), Fault> {
+    let mut writer = Writer::new(true, release_index(minor), out);
+    writer.mask = Some(mask);
+    writer.object(message, opening, bytes, Nesting::MOST)
 }
 
 /// Appends an object as it is stored, beginning with `opening`.
@@ -69,6 +84,8 @@ struct Writer<'a, 'o> {
     slots: Vec<&'a [u8]>,
     /// How many slots the open messages use.
     used: usize,
+    /// What is wanted of the message that is being written, if not all.
+    mask: Option<&'o Mask>,
 }
 
 /// What skimming a message found. Bit `i` stands for `fields[i]`.
@@ -86,6 +103,7 @@ impl<'a, 'o> Writer<'a, 'o> {
             release,
             slots: vec![&[]; 3 * MAX_FIELDS],
             used: 0,
+            mask: None,
         }
     }
 
@@ -151,11 +169,15 @@ impl<'a, 'o> Writer<'a, 'o> {
         };
         let skim = self.skim(message, bytes)?;
         let empties = message.empties[self.release];
-        let mut pending = skim.present | empties.always;
+        let mask = self.mask;
+        let mut pending = (skim.present | empties.always) & mask.map_or(!0, |mask| mask.fields);
         while pending != 0 {
             let index = pending.trailing_zeros() as usize;
             pending &= pending - 1;
             let field = &message.fields[index];
+            if let Some(mask) = mask {
+                self.mask = mask.part(index);
+            }
             if field.inline {
                 self.field(field, index, &skim, bytes, depth)?;
                 continue;
@@ -170,7 +192,7 @@ impl<'a, 'o> Writer<'a, 'o> {
                 self.out.push(b',');
             }
         }
-        self.used = skim.base;
+        (self.used, self.mask) = (skim.base, mask);
         Ok(())
     }
 
@@ -204,7 +226,9 @@ impl<'a, 'o> Writer<'a, 'o> {
     #[cold]
     fn merged(&mut self, field: &Field, bytes: &[u8], depth: Nesting) -> Result<(), Fault> {
         let whole = wire::merged(bytes, field.number)?;
-        Writer::new(self.served, self.release, self.out).single(field, &whole, depth)
+        let mut writer = Writer::new(self.served, self.release, self.out);
+        writer.mask = self.mask;
+        writer.single(field, &whole, depth)
     }
 
     #[inline(always)]

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::error::Fault;
+use super::mask::Mask;
 use super::schema::{self, Message};
 use super::wire::{self, Reader, Record};
 use super::{json, to_json, to_protobuf, tree, zero};
@@ -121,15 +122,20 @@ impl Whole {
         Ok(())
     }
 
-    /// What a table's cells are read from.
-    pub fn into_tree(mut self, minor: u32) -> Result<Value, Fault> {
-        if let Self::Custom(object) = self {
-            return Ok(object);
+    /// What a table's cells are read from. What `mask` does not choose may be left out.
+    pub fn into_tree(self, minor: u32, mask: Option<&Mask>) -> Result<Value, Fault> {
+        let mut text = Vec::with_capacity(2048);
+        match (self, mask) {
+            (Self::Custom(object), _) => return Ok(object),
+            (Self::Builtin(message, bytes), Some(mask)) => {
+                to_json::masked(minor, message, b"{", &bytes, mask, &mut text)?
+            }
+            (mut whole, None) => {
+                // They are a third of the text, and in no built-in column.
+                whole.drop_managed_fields()?;
+                whole.write(Format::Json, minor, &mut text)?;
+            }
         }
-        // They are a third of the text, and in no built-in column.
-        self.drop_managed_fields()?;
-        let mut text = Vec::new();
-        self.write(Format::Json, minor, &mut text)?;
         tree::parse(&text)
     }
 }

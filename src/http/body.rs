@@ -28,8 +28,9 @@ pub async fn list(
     style: Style,
     served: Arc<Served>,
 ) -> Result<Body, ReadError> {
+    let items_len = listing.items_len(&mut renderer).await?;
     let (encoder, mut head) = (renderer.encoder(), Vec::with_capacity(CHUNK_CAPACITY));
-    encoder.list_start(&listing.meta, listing.items_len, &mut head);
+    encoder.list_start(&listing.meta, items_len, &mut head);
     let mut yaml = None;
     if style.media.yaml {
         encoder.list_end(&listing.meta, true, &mut head);
@@ -138,37 +139,52 @@ impl ListWriter {
     }
 }
 
+pub fn watch(watching: Watching, renderer: Renderer, served: Arc<Served>) -> Body {
+    streamed(events(watching, renderer, served).map(Ok))
+}
+
 /// An error becomes the last event, and the reply ends cleanly after it.
-pub fn watch(mut watching: Watching, mut renderer: Renderer, served: Arc<Served>) -> Body {
-    streamed(stream! {
+pub fn events(
+    mut watching: Watching,
+    mut renderer: Renderer,
+    served: Arc<Served>,
+) -> impl Stream<Item = Bytes> {
+    stream! {
+        let mut out = Vec::new();
         let error = 'events: loop {
             let events = match watching.next().await {
                 Some(Ok(events)) => events,
                 Some(Err(error)) => break error,
                 None => return,
             };
-            let mut out = Vec::new();
             for event in events {
                 if let Err(error) = write_event(&mut renderer, &event, &mut out) {
-                    yield Ok(out.into());
                     break 'events error;
                 }
                 if out.len() >= CHUNK {
-                    yield Ok(std::mem::replace(&mut out, Vec::with_capacity(CHUNK_CAPACITY)).into());
+                    yield std::mem::replace(&mut out, Vec::with_capacity(CHUNK_CAPACITY)).into();
                     renderer.yield_in_watch(&watching).await;
                 }
             }
-            if !out.is_empty() {
-                yield Ok(out.into());
+            let last = std::mem::take(&mut out);
+            if !last.is_empty() {
+                yield last.into();
             }
         };
-        if error.needs_apiserver() {
-            served.late_failures.note(true);
+        if !out.is_empty() {
+            yield out.into();
         }
-        let mut out = Vec::new();
-        codec::error_event(renderer.format(), &error.into_status().to_json(), &mut out);
-        yield Ok(out.into());
-    })
+        yield last_event(error, &renderer, &served);
+    }
+}
+
+pub fn last_event(error: ReadError, renderer: &Renderer, served: &Served) -> Bytes {
+    if error.needs_apiserver() {
+        served.late_failures.note(true);
+    }
+    let mut out = Vec::new();
+    codec::error_event(renderer.format(), &error.into_status().to_json(), &mut out);
+    out.into()
 }
 
 fn write_event(renderer: &mut Renderer, event: &Event, out: &mut Vec<u8>) -> Result<(), ReadError> {
@@ -177,10 +193,7 @@ fn write_event(renderer: &mut Renderer, event: &Event, out: &mut Vec<u8>) -> Res
             kind,
             entry,
             revision,
-        } => renderer.with_item(entry, *revision, |encoder, item| {
-            out.reserve(item.len() + 256);
-            encoder.event(kind.as_str(), item, revision.0, out);
-        }),
+        } => renderer.event(*kind, entry, *revision, out),
         Event::Bookmark {
             revision,
             ends_initial_events,

@@ -1,12 +1,12 @@
 //! Compresses a large reply as it streams, for a client that asks for that.
 
 pub mod assemble;
+mod member;
 
 use std::io::{self, Write};
 
 use async_stream::try_stream;
 use bytes::Bytes;
-use flate2::Compression;
 use flate2::write::GzEncoder;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, VARY};
@@ -17,6 +17,7 @@ use tonic::body::Body;
 
 use super::reply::{Response, header};
 use crate::api::status::Status;
+use crate::reads::COMPRESSION;
 
 /// kube-apiserver sends a reply of up to this size as it is.
 const THRESHOLD: usize = 128 << 10;
@@ -69,7 +70,7 @@ fn compress(
     mut plain: impl Stream<Item = io::Result<Bytes>> + Unpin,
 ) -> impl Stream<Item = io::Result<Bytes>> {
     try_stream! {
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+        let mut encoder = GzEncoder::new(Vec::new(), COMPRESSION);
         while let Some(chunk) = plain.try_next().await? {
             for piece in chunk.chunks(PIECE) {
                 encoder.write_all(piece)?;

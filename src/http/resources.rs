@@ -7,7 +7,7 @@ use super::reply::{Response, Style, header};
 use super::{Api, Exchange, body, gzip, page_not_found};
 use crate::access::Attributes;
 use crate::api::accept::{self, Format, Verb, View};
-use crate::api::builtin;
+use crate::api::builtin::{self, Feature};
 use crate::api::options::Params;
 use crate::api::path::ResourcePath;
 use crate::api::resource::Resource;
@@ -130,7 +130,7 @@ impl Api {
         params: Params,
         style: Style,
     ) -> Result<Response, ReadError> {
-        let room = room(exchange, Verb::Get);
+        let room = room(exchange, gzip::is_wanted(&exchange.request.headers));
         let entry = self
             .reads
             .get(target, &params, &room, &mut exchange.trace)
@@ -150,7 +150,11 @@ impl Api {
         style: Style,
         verb: Verb,
     ) -> Result<Response, ReadError> {
-        let (watch, form, room) = (verb == Verb::Watch, style.media.form, room(exchange, verb));
+        let (watch, form) = (verb == Verb::Watch, style.media.form);
+        let resource = &target.served.resource;
+        let compresses = gzip::is_wanted(&exchange.request.headers)
+            && (!watch || resource.settings.is_on(Feature::WatchListCompression, resource.minor()));
+        let room = room(exchange, compresses);
         if exchange.can_forward && self.reads.catalog().may_fail_midway(&target.served, watch) {
             let why = "some of its objects can be served only by kube-apiserver";
             return Err(ReadError::Unservable(why.to_owned()));
@@ -165,7 +169,11 @@ impl Api {
                 .watch(target, &params, &room, &mut exchange.trace)
                 .await?;
             let renderer = self.reads.renderer(&target.served, form);
-            return Ok(style.stream(true, body::watch(watching, renderer, target.served.clone())));
+            let served = target.served.clone();
+            return Ok(match compresses && watching.is_streaming_list() {
+                true => gzip::assemble::watch(&self.reads, watching, renderer, style, served),
+                false => style.stream(true, body::watch(watching, renderer, served)),
+            });
         }
         // A protobuf list opens with its length.
         let measure = (form.format == Format::Protobuf).then_some(form);
@@ -174,12 +182,10 @@ impl Api {
             .list(target, &params, measure, &room, &mut exchange.trace)
             .await?;
         let mut renderer = self.reads.renderer(&target.served, form);
-        let encoder = renderer.encoder();
-        if gzip::is_wanted(&exchange.request.headers)
-            && gzip::assemble::suits(&self.reads, &listing, encoder, style)
+        if compresses && gzip::assemble::suits(&self.reads, &listing, renderer.encoder(), style)
         {
             let served = target.served.clone();
-            return gzip::assemble::list(&self.reads, listing, encoder, style, served).await;
+            return gzip::assemble::list(&self.reads, listing, renderer, style, served).await;
         }
         let response = style.stream(
             false,
@@ -189,8 +195,7 @@ impl Api {
     }
 }
 
-fn room(exchange: &Exchange, verb: Verb) -> Room {
-    let compresses = verb != Verb::Watch && gzip::is_wanted(&exchange.request.headers);
+fn room(exchange: &Exchange, compresses: bool) -> Room {
     let extra = if compresses { gzip::MEMORY } else { 0 };
     Room::new(net::account(&exchange.request.extensions), extra)
 }

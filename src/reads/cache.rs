@@ -10,10 +10,10 @@ use quick_cache::{OptionsBuilder, Weighter};
 use super::ReadError;
 use super::runs::{self, Run};
 use crate::api::accept::Form;
-use crate::codec::Delta;
+use crate::codec::{Ages, Delta};
 use crate::store::{Entry, Revision, Store};
 
-const ITEM_OVERHEAD: usize = 192;
+const ITEM_OVERHEAD: usize = 216;
 /// Each has its share of the budget, so with many of them a large object would fit in none.
 const SHARDS: usize = 8;
 /// Sizes the cache's tables, not its capacity.
@@ -48,6 +48,7 @@ pub(super) struct Slot {
 
 pub(super) struct Rendered {
     pub delta: Delta,
+    pub ages: Ages,
     source: Weak<Entry>,
 }
 
@@ -70,7 +71,7 @@ struct ByLength;
 impl Weighter<Key, Cached> for ByLength {
     fn weight(&self, _: &Key, cached: &Cached) -> u64 {
         let bytes = match cached {
-            Cached::Item(rendered) => rendered.delta.footprint(),
+            Cached::Item(rendered) => rendered.delta.footprint() + rendered.ages.footprint(),
             Cached::Run(run) => run.footprint(),
         };
         (bytes + ITEM_OVERHEAD) as u64
@@ -135,9 +136,10 @@ impl RenderCache {
         }
     }
 
-    pub(super) fn insert(&self, slot: Slot, item: &[u8], source: &Arc<Entry>) {
+    pub(super) fn insert(&self, slot: Slot, delta: Delta, ages: Ages, source: &Arc<Entry>) {
         let rendered = Rendered {
-            delta: Delta::new(item, &source.value),
+            delta,
+            ages,
             source: Arc::downgrade(source),
         };
         self.items
@@ -162,6 +164,32 @@ impl RenderCache {
                 return;
             }
             _ = tokio::time::timeout(SWEEP_PERIOD, listing.changed()).await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn scans_that_exceed_the_budget_keep_finding_most_of_what_fits() {
+        const FITS: usize = 2000;
+        const SIZE: usize = 10_000;
+        for count in [FITS * 5 / 4, FITS * 2, FITS * 5] {
+            let cache = RenderCache::new(Budget::Fixed(FITS * SIZE));
+            for scan in 0..6 {
+                let mut found = count;
+                for index in 0..count {
+                    let make = async {
+                        found -= 1;
+                        Ok(Arc::new(Run::of_size(SIZE)))
+                    };
+                    let slot = runs::Slot::numbered(index);
+                    cache.share_run(slot, make).await.unwrap();
+                }
+                assert!(scan == 0 || found > FITS * 3 / 4, "{found} of {count}");
+            }
         }
     }
 }

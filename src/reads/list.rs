@@ -7,9 +7,10 @@ use std::sync::Arc;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::matches::{Matches, NoRoom, Search, Survey};
+use super::remainders::Remainders;
 use super::scope::{Narrowing, Scope};
-use super::{ReadError, Reads, Room, Target, admit, want};
-use crate::api::accept::Form;
+use super::{ReadError, Reads, Renderer, Room, Target, admit, want};
+use crate::api::accept::{Form, Format};
 use crate::api::options::{At, ListOptions, Params};
 use crate::api::status::Status;
 use crate::api::token::Token;
@@ -20,11 +21,11 @@ use crate::store::{Entry, Query, Shape, Source, Term, Trace};
 /// One list, or one page of it, all at the revision in `meta`.
 pub struct Listing {
     pub meta: ListMeta,
-    /// The length of all items, if it was asked for.
-    pub items_len: usize,
+    /// The length of all items, if they are etcd's and it was asked for.
+    measured: Option<usize>,
     /// The stored size of the objects, if they are the mirror's.
     pub mirrored_bytes: usize,
-    matches: Matches,
+    pub(super) matches: Matches,
     _permit: OwnedSemaphorePermit,
 }
 
@@ -63,7 +64,7 @@ impl Reads {
                     Ok((meta, survey)) => {
                         return Ok(Listing {
                             meta,
-                            items_len: survey.items_len,
+                            measured: survey.items_len,
                             mirrored_bytes: survey.mirrored_bytes,
                             matches: survey.matches,
                             _permit,
@@ -98,7 +99,8 @@ impl Reads {
     ) -> Result<Result<(ListMeta, Survey), NoRoom>, ReadError> {
         let (served, from_mirror) = (&scope.target.served, source.snapshot().is_some());
         let start = options.start.as_deref();
-        let renderer = measure.map(|form| self.renderer(served, form));
+        // What etcd sends is not kept, so it cannot be measured later.
+        let renderer = measure.filter(|_| !from_mirror).map(|form| self.renderer(served, form));
         let search = Search {
             scope,
             range: &start.map_or_else(|| scope.range.clone(), |start| scope.resumed_at(start)),
@@ -120,7 +122,7 @@ impl Reads {
             };
             served.metrics.listed(index, survey.fetched, survey.matched);
         }
-        Ok(Ok((meta(&source, scope, options, &survey).await?, survey)))
+        Ok(Ok((meta(&source, scope, options, &survey, &self.remainders).await?, survey)))
     }
 }
 
@@ -138,6 +140,7 @@ async fn meta(
     scope: &Scope,
     options: &ListOptions,
     survey: &Survey,
+    remainders: &Remainders,
 ) -> Result<ListMeta, ReadError> {
     let mut meta = ListMeta {
         resource_version: source.revision().0,
@@ -159,6 +162,10 @@ async fn meta(
                 .take(1)
                 .count()
         }
+        (Some(snapshot), _) if scope.selection.is_empty() => {
+            let first = survey.matches.kept().flatten().next();
+            remainders.count(snapshot, first, survey.matched, &after)
+        }
         _ if scope.selection.is_empty() => source.count(&after, usize::MAX).await?,
         _ => source.count(&after, 1).await?,
     };
@@ -172,6 +179,17 @@ async fn meta(
 }
 
 impl Listing {
+    /// The length of all items, if the renderer's format needs it before them. Ask before taking any.
+    pub async fn items_len(&self, renderer: &mut Renderer) -> Result<usize, ReadError> {
+        let mut len = self.measured.unwrap_or(0);
+        if self.measured.is_none() && renderer.format() == Format::Protobuf {
+            for page in self.matches.kept() {
+                len += renderer.items_len(page).await?;
+            }
+        }
+        Ok(len)
+    }
+
     /// The next items. An empty page is the end.
     pub async fn next(&mut self) -> Result<Vec<Arc<Entry>>, ReadError> {
         self.matches.next().await

@@ -73,7 +73,7 @@ pub(super) struct Matches {
 pub(super) struct Survey {
     pub matches: Matches,
     /// The length of all items, if it was asked for.
-    pub items_len: usize,
+    pub items_len: Option<usize>,
     /// The stored size of the matches, if they are the mirror's.
     pub mirrored_bytes: usize,
     /// The key at which the limit was reached, if it was.
@@ -159,7 +159,7 @@ impl Reads {
         };
         Ok(Ok(Survey {
             matches,
-            items_len,
+            items_len: measure.map(|_| items_len),
             mirrored_bytes: source.snapshot().map_or(0, |_| bytes),
             last,
             narrowing: scan.narrowing,
@@ -170,12 +170,31 @@ impl Reads {
 }
 
 impl Matches {
-    /// An empty page is the end.
-    pub async fn next(&mut self) -> Result<Vec<Arc<Entry>>, ReadError> {
+    /// Moves all that is left into a value of its own.
+    pub fn take(&mut self) -> Self {
+        Self {
+            kept: std::mem::take(&mut self.kept),
+            rest: self.rest.take(),
+            deadline: self.deadline,
+        }
+    }
+
+    /// The pages at hand. From the mirror, those are all.
+    pub fn kept(&self) -> impl Iterator<Item = &Vec<Arc<Entry>>> {
+        self.kept.iter()
+    }
+
+    pub fn check_deadline(&self) -> Result<(), ReadError> {
         if Instant::now() > self.deadline {
             metrics::count_limited("request-timeout");
             return Err(ReadError::TooSlow);
         }
+        Ok(())
+    }
+
+    /// An empty page is the end.
+    pub async fn next(&mut self) -> Result<Vec<Arc<Entry>>, ReadError> {
+        self.check_deadline()?;
         match (self.kept.pop_front(), &mut self.rest) {
             (Some(page), _) => Ok(page),
             (None, Some(rest)) => Box::pin(rest.next()).await,

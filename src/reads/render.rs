@@ -1,18 +1,22 @@
 //! Renders entries through the cache, and keeps a reply from holding on to its thread.
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::cache::{RenderCache, Rendered, Slot};
-use super::{ReadError, Watching};
+use super::{EventKind, ReadError, Watching};
 use crate::api::accept::{Form, View};
 use crate::catalog::{Served, stored_value};
-use crate::codec::{DecodeError, Encoder, Format};
+use crate::codec::{Ages, DecodeError, Delta, Encoder, Format};
 use crate::store::{Entry, Revision};
 
 /// About a quarter of a millisecond of transcoding.
 const EFFORT_PER_TURN: usize = 96 << 10;
 const CHANGES_TURN_FACTOR: usize = 16;
 const COPY_COST_DIVISOR: usize = 4;
+const SKIM_COST: usize = 256;
 const TREE_COST_FACTOR: usize = 4;
 
 /// An encoder for one resource and format, with the cache behind it.
@@ -26,6 +30,8 @@ pub struct Renderer {
     keeps: bool,
     /// Work done since the last yield, in bytes transcoded.
     effort: usize,
+    /// While the ages in all that it has rendered are right.
+    pub(super) period: Range<Timestamp>,
 }
 
 impl Renderer {
@@ -38,13 +44,14 @@ impl Renderer {
             form,
             keeps: true,
             effort: 0,
+            period: Ages::ALWAYS,
         }
     }
 
-    /// For items that are kept in another form.
-    pub(super) fn keeping_nothing(self) -> Self {
+    /// For items that are kept in runs. A row outlasts its run, which ends with its first age.
+    pub(super) fn keeping_only_rows(self) -> Self {
         Self {
-            keeps: false,
+            keeps: self.makes_rows(),
             ..self
         }
     }
@@ -85,10 +92,9 @@ impl Renderer {
         matches!(self.form.view, View::Table(..))
     }
 
-    /// Protobuf is a splice of the stored bytes, cheaper than the memory to keep it. A row holds
-    /// ages, which change.
+    /// Protobuf is a splice of the stored bytes, cheaper than the memory to keep it.
     fn slot(&self, entry: &Entry, revision: Revision) -> Option<Slot> {
-        let is_kept = self.form.format == Format::Json && !self.makes_rows();
+        let is_kept = self.form.format == Format::Json;
         Some(Slot {
             entry: entry.id().filter(|_| is_kept)?,
             served: self.served,
@@ -109,13 +115,16 @@ impl Renderer {
         frame: impl FnOnce(&mut Encoder, &[u8]),
     ) -> Result<(), ReadError> {
         if let Some(rendered) = self.cached(entry, revision) {
-            let item = rendered.delta.item(&entry.value);
+            let mut item = rendered.delta.item(&entry.value);
+            if !rendered.ages.is_empty() {
+                rendered.ages.update(item.to_mut(), 0, &mut self.period);
+            }
             self.effort += item.len() / COPY_COST_DIVISOR;
             frame(&mut self.encoder, &item);
             return Ok(());
         }
         let mut item = Vec::with_capacity(entry.value.len() * 2);
-        self.encoder
+        let ages = self.encoder
             .item(stored_value(entry), revision.0, &mut item)
             .map_err(|cause| undecodable(entry, cause))?;
         self.effort += match self.form.format {
@@ -125,8 +134,11 @@ impl Renderer {
             Format::Json => item.len(),
             Format::Protobuf => item.len() / COPY_COST_DIVISOR,
         };
-        if let Some(slot) = self.slot(entry, revision).filter(|_| self.keeps) {
-            self.cache.insert(slot, &item, entry);
+        let slot = self.slot(entry, revision).filter(|_| self.keeps);
+        let delta = slot.map(|slot| (slot, Delta::new(&item, &entry.value)));
+        ages.update(&mut item, 0, &mut self.period);
+        if let Some((slot, delta)) = delta {
+            self.cache.insert(slot, delta, ages, entry);
         }
         frame(&mut self.encoder, &item);
         Ok(())
@@ -159,7 +171,9 @@ impl Renderer {
         } else if let Some(rendered) = self.cached(entry, revision) {
             // In JSON an item only follows a separator, so it can be put together in place.
             self.encoder.list_item(&[], first, out);
+            let item = out.len();
             rendered.delta.write(&entry.value, out);
+            rendered.ages.update(out, item, &mut self.period);
         } else {
             return self.with_item(entry, revision, |encoder, item| {
                 encoder.list_item(item, first, out)
@@ -167,6 +181,39 @@ impl Renderer {
         }
         self.effort += (out.len() - start) / COPY_COST_DIVISOR;
         Ok(())
+    }
+
+    /// Appends the entry as a watch event.
+    pub fn event(
+        &mut self,
+        kind: EventKind,
+        entry: &Arc<Entry>,
+        revision: Revision,
+        out: &mut Vec<u8>,
+    ) -> Result<(), ReadError> {
+        if !self.encoder.splices() {
+            return self.with_item(entry, revision, |encoder, item| {
+                encoder.event(kind.as_str(), item, revision.0, out)
+            });
+        }
+        self.effort += entry.value.len() / COPY_COST_DIVISOR;
+        self.encoder
+            .splice_event(kind.as_str(), stored_value(entry), revision.0, out)
+            .map_err(|cause| undecodable(entry, cause))
+    }
+
+    /// The length of these entries as the items of a list.
+    pub(super) async fn items_len(&mut self, entries: &[Arc<Entry>]) -> Result<usize, ReadError> {
+        let mut len = 0;
+        for entry in entries {
+            len += self.list_item_len(entry)?;
+            self.effort += match self.encoder.splices() {
+                true => SKIM_COST,
+                false => entry.value.len(),
+            };
+            self.yield_if_over_budget().await;
+        }
+        Ok(len)
     }
 
     pub(super) fn list_item_len(&self, entry: &Entry) -> Result<usize, ReadError> {

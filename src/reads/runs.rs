@@ -4,16 +4,18 @@
 //! can follow one another in any order. They are cut by the keys: a write spoils only its own run,
 //! and a page or a namespace is soon cut where the whole list is.
 
+use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use flate2::{Compress, Compression, Crc, FlushCompress};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
-use super::{Listing, ReadError, Reads, RenderCache, Renderer};
-use crate::api::accept::Form;
+use super::matches::Matches;
+use super::{EventKind, Listing, ReadError, Reads, RenderCache, Renderer, Watching};
+use crate::api::accept::{Form, Format, View};
 use crate::api::status::Status;
 use crate::catalog::Served;
 use crate::codec::Ages;
@@ -22,9 +24,8 @@ use crate::store::Entry;
 /// In stored bytes. A run is twice this on average, and at most four times and one value.
 /// Longer ones compress better, but a write spoils more.
 const LEAST: usize = 48 << 10;
-const LEVEL: Compression = Compression::new(3);
-/// Rows whose ages change sooner than this will hardly be sent again.
-const BRIEF: SignedDuration = SignedDuration::from_secs(2);
+/// On pods, level 1 sends a third more, and level 3 saves 6% for a third more time.
+pub const COMPRESSION: Compression = Compression::new(2);
 /// How much is compressed before the runtime's other tasks get a turn.
 const PIECE: usize = 32 << 10;
 
@@ -38,6 +39,18 @@ pub struct Run {
 }
 
 impl Run {
+    /// Any bytes as a run.
+    pub async fn of(plain: &[u8]) -> Result<Self, ReadError> {
+        let mut crc = Crc::new();
+        crc.update(plain);
+        Ok(Self {
+            deflated: deflate(plain).await.map_err(|error| internal(&error))?,
+            crc,
+            period: Ages::ALWAYS,
+            sources: Box::default(),
+        })
+    }
+
     pub(super) fn footprint(&self) -> usize {
         self.deflated.len() + size_of_val(&*self.sources)
     }
@@ -52,43 +65,94 @@ impl Run {
     }
 }
 
-/// The items of one list, run by run.
+/// The items of one list, or the initial events of one watch, run by run.
 pub struct Runs {
-    listing: Listing,
+    matches: Matches,
     page: std::vec::IntoIter<Arc<Entry>>,
+    /// Cut, but not taken yet.
+    ahead: VecDeque<Cut>,
     cache: Arc<RenderCache>,
     served: Arc<Served>,
     form: Form,
-    is_first: bool,
+    /// That of the next run to be cut.
+    framing: Framing,
+}
+
+/// What surrounds each object of a run.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Framing {
+    /// In JSON the first item follows a bracket, and the others a comma.
+    FirstItems,
+    Items,
+    Events,
+}
+
+/// What one run is made of.
+struct Cut {
+    entries: Vec<Arc<Entry>>,
+    framing: Framing,
+    slot: Option<Slot>,
 }
 
 impl Reads {
-    pub fn runs(&self, listing: Listing, served: Arc<Served>, form: Form) -> Runs {
+    /// Takes the items out of `listing`.
+    pub fn list_runs(&self, listing: &mut Listing, served: &Arc<Served>, form: Form) -> Runs {
+        self.runs(listing.matches.take(), served, form, Framing::FirstItems)
+    }
+
+    /// Takes the initial events out of `watching`, if they are the same for other watchers. The
+    /// first event of a table is not: it names the columns.
+    pub fn event_runs(&self, watching: &mut Watching, served: &Arc<Served>, form: Form) -> Option<Runs> {
+        let is_shared = !matches!(form.view, View::Table(..)) && self.cache.capacity() > 0;
+        let matches = is_shared.then(|| watching.take_initial())??;
+        Some(self.runs(matches, served, form, Framing::Events))
+    }
+
+    fn runs(&self, matches: Matches, served: &Arc<Served>, form: Form, framing: Framing) -> Runs {
         Runs {
-            listing,
+            matches,
             page: Vec::new().into_iter(),
+            ahead: VecDeque::new(),
             cache: self.cache.clone(),
-            served,
+            served: served.clone(),
             form,
-            is_first: true,
+            framing,
         }
     }
 }
 
 impl Runs {
-    pub async fn next(&mut self) -> Result<Option<Arc<Run>>, ReadError> {
-        let entries = self.cut().await?;
-        if entries.is_empty() {
-            return Ok(None);
+    /// The length of all items of a list from the mirror, if the format needs it before them.
+    /// A cached run knows its own. Ask before taking any.
+    pub async fn items_len(&mut self, renderer: &mut Renderer) -> Result<usize, ReadError> {
+        let mut len = 0;
+        while self.form.format == Format::Protobuf && let Some(cut) = self.cut().await? {
+            len += match self.cached(&cut) {
+                Some(run) => run.crc.amount() as usize,
+                None => renderer.items_len(&cut.entries).await?,
+            };
+            self.ahead.push_back(cut);
+            tokio::task::consume_budget().await;
         }
-        let is_first = std::mem::take(&mut self.is_first);
-        let slot = Slot::of(&entries, self.served.id, self.form, is_first);
-        if let Some(run) = slot.and_then(|slot| self.cache.run(slot)) {
+        Ok(len)
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Arc<Run>>, ReadError> {
+        self.matches.check_deadline()?;
+        let cut = match self.ahead.pop_front() {
+            None => self.cut().await?,
+            cut => cut,
+        };
+        let Some(cut) = cut else { return Ok(None) };
+        if cut.framing == Framing::Events {
+            self.served.metrics.initial_events(cut.entries.len());
+        }
+        if let Some(run) = self.cached(&cut) {
             return Ok(Some(run));
         }
-        let cache = self.cache.clone();
-        let renderer = Renderer::new(cache.clone(), &self.served, self.form).keeping_nothing();
-        let made = make(renderer, entries, is_first);
+        let (cache, slot) = (self.cache.clone(), cut.slot);
+        let renderer = Renderer::new(cache.clone(), &self.served, self.form).keeping_only_rows();
+        let made = make(renderer, cut);
         // In a task of its own: others may wait for this run, and this client may stop reading.
         let task = tokio::spawn(async move {
             match slot {
@@ -100,22 +164,33 @@ impl Runs {
         run.map(Some)
     }
 
-    async fn cut(&mut self) -> Result<Vec<Arc<Entry>>, ReadError> {
+    fn cached(&self, cut: &Cut) -> Option<Arc<Run>> {
+        self.cache.run(cut.slot?)
+    }
+
+    async fn cut(&mut self) -> Result<Option<Cut>, ReadError> {
         let (mut entries, mut bytes) = (Vec::new(), 0);
         loop {
             if self.page.len() == 0 {
-                self.page = self.listing.next().await?.into_iter();
+                self.page = self.matches.next().await?.into_iter();
             }
-            let Some(entry) = self.page.next() else {
-                return Ok(entries);
-            };
+            let Some(entry) = self.page.next() else { break };
             bytes += entry.size();
             let is_last = ends_run(&entry.key, entry.size(), bytes);
             entries.push(entry);
             if is_last {
-                return Ok(entries);
+                break;
             }
         }
+        let framing = self.framing;
+        if framing == Framing::FirstItems {
+            self.framing = Framing::Items;
+        }
+        Ok((!entries.is_empty()).then(|| Cut {
+            slot: Slot::of(&entries, self.served.id, self.form, framing),
+            entries,
+            framing,
+        }))
     }
 }
 
@@ -132,12 +207,11 @@ pub(super) struct Slot {
     entries: [u8; 16],
     served: u64,
     form: Form,
-    /// In JSON the first item follows a bracket, and the others a comma.
-    is_first: bool,
+    framing: Framing,
 }
 
 impl Slot {
-    fn of(entries: &[Arc<Entry>], served: u64, form: Form, is_first: bool) -> Option<Self> {
+    fn of(entries: &[Arc<Entry>], served: u64, form: Form, framing: Framing) -> Option<Self> {
         let mut ids = Vec::with_capacity(entries.len() * size_of::<u64>());
         for entry in entries {
             ids.extend(entry.id()?.get().to_le_bytes());
@@ -146,38 +220,34 @@ impl Slot {
             entries: xxh3_128(&ids).to_le_bytes(),
             served,
             form,
-            is_first,
+            framing,
         })
     }
 }
 
-async fn make(
-    mut renderer: Renderer,
-    entries: Vec<Arc<Entry>>,
-    is_first: bool,
-) -> Result<Arc<Run>, ReadError> {
-    let (mut plain, mut ages) = (Vec::with_capacity(LEAST * 4), Ages::default());
-    for (index, entry) in entries.iter().enumerate() {
-        ages.observe(|| renderer.list_item(entry, is_first && index == 0, &mut plain))?;
+async fn make(mut renderer: Renderer, cut: Cut) -> Result<Arc<Run>, ReadError> {
+    let mut plain = Vec::with_capacity(LEAST * 4);
+    for entry in &cut.entries {
+        match cut.framing {
+            Framing::Events => renderer.event(EventKind::Added, entry, entry.mod_revision, &mut plain),
+            framing => {
+                let is_first = framing == Framing::FirstItems && plain.is_empty();
+                renderer.list_item(entry, is_first, &mut plain)
+            }
+        }?;
         renderer.yield_if_over_budget().await;
     }
-    let is_brief = ages.period.end.duration_since(Timestamp::now()) < BRIEF;
-    let level = if is_brief { Compression::fast() } else { LEVEL };
-    let deflated = deflate(&plain, level).await;
-    let mut crc = Crc::new();
-    crc.update(&plain);
     Ok(Arc::new(Run {
-        deflated: deflated.map_err(|error| internal(&error))?,
-        crc,
-        period: ages.period,
-        sources: entries.iter().map(Arc::downgrade).collect(),
+        period: renderer.period,
+        sources: cut.entries.iter().map(Arc::downgrade).collect(),
+        ..Run::of(&plain).await?
     }))
 }
 
-async fn deflate(plain: &[u8], level: Compression) -> io::Result<Box<[u8]>> {
+async fn deflate(plain: &[u8]) -> io::Result<Box<[u8]>> {
     // More than deflate can make of any input, so no call runs out of room.
     let mut out = vec![0; plain.len() + plain.len() / 4 + 1024];
-    let mut deflater = Compress::new(level, false);
+    let mut deflater = Compress::new(COMPRESSION, false);
     while deflater.total_in() < plain.len() as u64 {
         let rest = &plain[deflater.total_in() as usize..];
         let (piece, flush) = match rest.split_at_checked(PIECE) {
@@ -199,6 +269,23 @@ mod tests {
     use std::collections::HashSet;
 
     use super::*;
+
+    impl Run {
+        pub fn of_size(size: usize) -> Self {
+            Self {
+                deflated: vec![0; size].into(),
+                crc: Crc::new(),
+                period: Ages::ALWAYS,
+                sources: Box::default(),
+            }
+        }
+    }
+
+    impl Slot {
+        pub fn numbered(number: usize) -> Self {
+            Self::of(&[], number as u64, Format::Json.into(), Framing::Items).unwrap()
+        }
+    }
 
     fn cut(keys: impl Iterator<Item = usize>, size: usize) -> HashSet<Vec<usize>> {
         let (mut runs, mut run) = (HashSet::new(), Vec::new());

@@ -1,5 +1,6 @@
 //! Walks a source and yields the objects that match, a page at a time.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::ReadError;
@@ -43,22 +44,27 @@ impl Scan {
             } else {
                 usize::MAX
             };
-            let page = self.pages.next(at_most).await?;
-            if page.is_empty() {
+            let mut failure = None;
+            let test = |entry: &Arc<Entry>| {
+                match self.scope.matches(entry) {
+                    Ok(true) => matches.push(entry.clone()),
+                    Ok(false) => {}
+                    Err(error) => failure = Some(error),
+                }
+                match failure.is_some() || matches.len() == self.wanted {
+                    true => ControlFlow::Break(()),
+                    false => ControlFlow::Continue(()),
+                }
+            };
+            let seen = self.pages.visit(at_most, test).await?;
+            failure.map_or(Ok(()), Err)?;
+            self.fetched += seen;
+            if seen == 0 {
                 break;
             }
-            for entry in page {
-                self.fetched += 1;
-                if self.scope.matches(&entry)? {
-                    matches.push(entry);
-                    self.matched += 1;
-                    self.wanted -= 1;
-                    if self.wanted == 0 {
-                        break;
-                    }
-                }
-            }
         }
+        self.matched += matches.len();
+        self.wanted -= matches.len();
         Ok(matches)
     }
 

@@ -1,5 +1,6 @@
 //! One revision of the keyspace, read the same way from the mirror and from etcd.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use tokio::sync::OwnedSemaphorePermit;
@@ -9,6 +10,7 @@ use super::{Entry, Error, Key, KeyRange, Revision, Snapshot, Store, Term};
 
 /// Small enough that handling a page never holds up the runtime's other tasks.
 const MIRROR_PAGE: usize = 256;
+const MIRROR_PAGE_BYTES: usize = 2 << 20;
 
 /// Everything that is read from it is of one revision.
 #[derive(Clone)]
@@ -113,6 +115,23 @@ impl Source {
 impl Pages {
     /// The next `at_most` entries or fewer. An empty page is the end.
     pub async fn next(&mut self, at_most: usize) -> Result<Vec<Arc<Entry>>, Error> {
+        let mut page = Vec::new();
+        let keep = |entry: &Arc<Entry>| {
+            page.push(entry.clone());
+            ControlFlow::Continue(())
+        };
+        self.visit(at_most, keep).await?;
+        Ok(page)
+    }
+
+    /// Shows the next page to `visit`, and says how many entries that saw. Zero is the end. Do not
+    /// go on after `visit` has broken off.
+    pub async fn visit(
+        &mut self,
+        at_most: usize,
+        mut visit: impl FnMut(&Arc<Entry>) -> ControlFlow<()>,
+    ) -> Result<usize, Error> {
+        let mut seen = 0;
         match &mut self.0 {
             Position::Mirror {
                 snapshot,
@@ -120,30 +139,31 @@ impl Pages {
                 term,
             } => {
                 let Some(range) = rest.take() else {
-                    return Ok(Vec::new());
+                    return Ok(0);
                 };
-                let size = at_most.clamp(1, MIRROR_PAGE);
-                let page: Vec<_> = match *term {
-                    Some(term) => snapshot
-                        .with_term(&range, term)
-                        .take(size)
-                        .cloned()
-                        .collect(),
-                    None => snapshot.range(&range).take(size).cloned().collect(),
+                let (mut bytes, mut is_full) = (0, false);
+                let is_last = |entry: &&Arc<Entry>| {
+                    (seen, bytes) = (seen + 1, bytes + entry.size());
+                    is_full = seen == MIRROR_PAGE || bytes >= MIRROR_PAGE_BYTES;
+                    visit(entry).is_break() || is_full || seen >= at_most
                 };
-                *rest = page.get(size - 1).map(|last| range.after(&last.key));
-                if page.len() == MIRROR_PAGE {
+                let last = match *term {
+                    Some(term) => snapshot.with_term(&range, term).find(is_last),
+                    None => snapshot.range(&range).find(is_last),
+                };
+                *rest = last.map(|last| range.after(&last.key));
+                if is_full {
                     tokio::task::yield_now().await;
                 }
-                Ok(page)
             }
             Position::Origin(from, pager) => {
                 let _turn = from.store.pages.acquire().await;
-                let values = pager.next(at_most).await?.into_iter();
-                Ok(values
-                    .map(|kv| from.store.mirror.entry(kv, false))
-                    .collect())
+                _ = pager.next(at_most).await?.into_iter().try_for_each(|kv| {
+                    seen += 1;
+                    visit(&from.store.mirror.entry(kv, false))
+                });
             }
         }
+        Ok(seen)
     }
 }

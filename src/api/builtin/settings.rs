@@ -2,7 +2,7 @@
 
 use super::{NEWEST_MINOR, OLDEST_MINOR, RELEASES, release_index};
 
-/// A feature gate that decides a default, or whether a resource is served.
+/// A feature gate that decides a default, or what is served and how.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Feature {
     AnyVolumeDataSource,
@@ -17,6 +17,7 @@ pub enum Feature {
     SELinuxMountReadWriteOncePod,
     StorageVersionMigrator,
     VolumeLimitScaling,
+    WatchListCompression,
 }
 
 #[derive(Clone, Copy)]
@@ -49,6 +50,7 @@ const STAGES: &[(Feature, &[(u32, Stage)])] = {
         (SELinuxMountReadWriteOncePod, &[(32, Beta(true)), (36, Locked)]),
         (StorageVersionMigrator, &[(32, Alpha), (35, Beta(false)), (37, Stable)]),
         (VolumeLimitScaling, &[(35, Alpha), (37, Beta(true))]),
+        (WatchListCompression, &[(37, Beta(true))]),
     ]
 };
 

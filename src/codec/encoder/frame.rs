@@ -10,6 +10,9 @@ pub const ITEMS: u32 = 2;
 /// An envelope's empty contentEncoding and contentType.
 const ENVELOPE_END: &[u8] = b"\x1a\x00\x22\x00";
 
+/// Room for what surrounds an event's item, so that the item is copied once.
+const USUAL_FRAME: usize = 160;
+
 /// How one kind, of objects or of lists, is named in a reply.
 #[derive(Debug)]
 pub enum Frame {
@@ -83,16 +86,30 @@ impl Frame {
     }
 
     pub fn event(&self, kind: &str, item: &[u8], resource_version: i64, out: &mut Vec<u8>) {
-        // Room for the usual frame, so that the item is copied once.
-        out.reserve(item.len() + 160);
+        if matches!(self, Self::Protobuf { .. }) {
+            return self.protobuf_event(kind, item.len(), |out| out.extend_from_slice(item), out);
+        }
+        out.reserve(item.len() + USUAL_FRAME);
+        out.extend_from_slice(br#"{"type":"#);
+        json::write_string(kind.as_bytes(), out);
+        out.extend_from_slice(br#","object":"#);
+        self.object(item, resource_version, out);
+        out.extend_from_slice(b"}\n");
+    }
+
+    /// An event whose item, of `len` bytes, `write` appends. Other frames than protobuf add nothing.
+    pub fn protobuf_event(
+        &self,
+        kind: &str,
+        len: usize,
+        write: impl FnOnce(&mut Vec<u8>),
+        out: &mut Vec<u8>,
+    ) {
         let Self::Protobuf { opening } = self else {
-            out.extend_from_slice(br#"{"type":"#);
-            json::write_string(kind.as_bytes(), out);
-            out.extend_from_slice(br#","object":"#);
-            self.object(item, resource_version, out);
-            return out.extend_from_slice(b"}\n");
+            return;
         };
-        let object_len = opening.len() + wire::bytes_len(2, item.len()) + ENVELOPE_END.len();
+        out.reserve(len + USUAL_FRAME);
+        let object_len = opening.len() + wire::bytes_len(2, len) + ENVELOPE_END.len();
         let extension_len = wire::bytes_len(1, object_len);
         let event_len = wire::bytes_len(1, kind.len()) + wire::bytes_len(2, extension_len);
         // etcd holds no value near 4 GiB.
@@ -100,7 +117,10 @@ impl Frame {
         wire::put_bytes(1, kind.as_bytes(), out);
         wire::put_header(2, extension_len, out);
         wire::put_header(1, object_len, out);
-        self.object(item, resource_version, out);
+        out.extend_from_slice(opening);
+        wire::put_header(2, len, out);
+        write(out);
+        out.extend_from_slice(ENVELOPE_END);
     }
 
     /// The body of a list that Go has put nothing into, not even a revision. A table has none.

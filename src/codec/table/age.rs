@@ -1,12 +1,12 @@
 //! Ages and durations, in the two or three digits that kubectl shows.
 
-use std::cell::RefCell;
 use std::ops::Range;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use crate::api::go;
+use crate::codec::json;
 
 const MINUTE: i64 = 60;
 const HOUR: i64 = 60 * MINUTE;
@@ -34,15 +34,99 @@ pub fn time(value: &Value) -> Option<Timestamp> {
     Some(Timestamp::from_duration(time).unwrap_or(Timestamp::MAX))
 }
 
-pub fn age(value: &Value) -> String {
-    time(value).map_or_else(|| "<unknown>".to_owned(), since)
+/// The time since `value`.
+pub fn age(value: &Value) -> Content {
+    time(value).map_or_else(|| "<unknown>".into(), since)
 }
 
-/// The only way in which a cell may read the clock, so that [`Ages`] knows of it.
-pub fn since(start: Timestamp) -> String {
-    let now = Timestamp::now();
-    SHOWN.with_borrow_mut(|ages| ages.narrow(now..next_change(start, now)));
-    between(start, now)
+pub fn since(start: Timestamp) -> Content {
+    Content::Age(Age {
+        before: Box::default(),
+        start,
+        after: "",
+    })
+}
+
+/// What a cell shows. No cell reads the clock itself, so a row can be cached.
+pub enum Content {
+    Fixed(Value),
+    Age(Age),
+}
+
+impl<T: Into<Value>> From<T> for Content {
+    fn from(value: T) -> Self {
+        Self::Fixed(value.into())
+    }
+}
+
+impl Content {
+    /// The same text, between two others.
+    pub fn between(self, before: String, after: &'static str) -> Self {
+        match self {
+            Self::Age(age) => Self::Age(Age {
+                before: before.into(),
+                after,
+                ..age
+            }),
+            Self::Fixed(text) => [&before, text.as_str().unwrap_or_default(), after].concat().into(),
+        }
+    }
+}
+
+/// The time since `start`, between two texts.
+pub struct Age {
+    before: Box<str>,
+    start: Timestamp,
+    after: &'static str,
+}
+
+impl Age {
+    fn write(&self, now: Timestamp, out: &mut Vec<u8>) {
+        let text = [&*self.before, &between(self.start, now), self.after].concat();
+        json::write_string(text.as_bytes(), out);
+    }
+}
+
+/// The cells of a rendered row that change with the clock, and where they lie in it.
+#[derive(Default)]
+pub struct Ages(Vec<(Range<usize>, Age)>);
+
+impl Ages {
+    pub const ALWAYS: Range<Timestamp> = Timestamp::MIN..Timestamp::MAX;
+
+    /// Appends a cell to the row that begins at `out[row]`.
+    pub(super) fn write(&mut self, cell: Content, out: &mut Vec<u8>, row: usize) {
+        match cell {
+            Content::Fixed(value) => json::write_value(&value, out),
+            Content::Age(age) => {
+                let start = out.len() - row;
+                age.write(Timestamp::now(), out);
+                self.0.reserve_exact(1);
+                self.0.push((start..out.len() - row, age));
+            }
+        }
+    }
+
+    /// Brings the row at `out[row..]`, which must be as it was rendered, up to the present. Narrows
+    /// `period` to the time for which it then stays right.
+    pub fn update(&self, out: &mut Vec<u8>, row: usize, period: &mut Range<Timestamp>) {
+        // From the last, so that the places of the others stay true.
+        for (place, age) in self.0.iter().rev() {
+            let (now, mut cell) = (Timestamp::now(), Vec::new());
+            age.write(now, &mut cell);
+            out.splice(row + place.start..row + place.end, cell);
+            *period = period.start.max(now)..period.end.min(next_change(age.start, now));
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The bytes that it holds on the heap.
+    pub fn footprint(&self) -> usize {
+        size_of_val(&*self.0)
+    }
 }
 
 /// The age reads the same from `now` until then.
@@ -53,39 +137,6 @@ fn next_change(start: Timestamp, now: Timestamp) -> Timestamp {
     // Seconds are rounded towards zero, so a start in the future is not worth working out.
     let next = start.checked_add(SignedDuration::from_secs((seconds / step + 1) * step));
     next.ok().filter(|_| start <= now).unwrap_or(now)
-}
-
-thread_local! {
-    static SHOWN: RefCell<Ages> = RefCell::default();
-}
-
-/// When the ages in some rendered rows are right.
-pub struct Ages {
-    pub period: Range<Timestamp>,
-}
-
-impl Default for Ages {
-    fn default() -> Self {
-        Self {
-            period: Self::ALWAYS,
-        }
-    }
-}
-
-impl Ages {
-    pub const ALWAYS: Range<Timestamp> = Timestamp::MIN..Timestamp::MAX;
-
-    /// Narrows the period to that of the ages that `render` shows.
-    pub fn observe<T>(&mut self, render: impl FnOnce() -> T) -> T {
-        SHOWN.take();
-        let rendered = render();
-        self.narrow(SHOWN.take().period);
-        rendered
-    }
-
-    fn narrow(&mut self, other: Range<Timestamp>) {
-        self.period = self.period.start.max(other.start)..self.period.end.min(other.end);
-    }
 }
 
 fn scale(seconds: i64) -> (i64, Unit, Option<Unit>) {
@@ -127,6 +178,21 @@ mod tests {
         }
         assert!(changes > 4000);
         assert_eq!(next_change(now, start), start);
+    }
+
+    #[test]
+    fn a_row_is_brought_up_to_date_in_place() {
+        let start = Timestamp::now() - SignedDuration::from_hours(30);
+        let cell = |before: &str, after| Age {
+            before: before.into(),
+            start,
+            after,
+        };
+        let ages = Ages(vec![(1..5, cell("2 (", " ago)")), (8..12, cell("", ""))]);
+        let (mut out, mut period) = (br#",["1s",7,"2s"]"#.to_vec(), Ages::ALWAYS);
+        ages.update(&mut out, 1, &mut period);
+        assert_eq!(out, br#",["2 (30h ago)",7,"30h"]"#);
+        assert_eq!(period.end, start + SignedDuration::from_hours(31));
     }
 
     #[test]

@@ -11,9 +11,9 @@ mod workloads;
 use serde_json::Value;
 
 use self::read::{at, is_set, items, labels, number, or, selector, text};
-use super::{Column, age};
+use super::{Column, Content, age};
 
-pub(super) use self::pod::row_conditions;
+pub(super) use self::pod::{FIELDS as POD_FIELDS, row_conditions};
 
 /// One column, in the releases from `since` through `until`.
 #[derive(Clone, Copy)]
@@ -49,6 +49,8 @@ enum Cell {
     Labels(&'static str),
     Selector(&'static str),
     With(fn(&Value) -> String),
+    /// A text that may hold an age.
+    Timed(fn(&Value) -> Content),
     Counted(fn(&Value) -> i64),
     Holds(fn(&Value) -> bool),
 }
@@ -124,13 +126,13 @@ pub(super) fn columns(kind: &str, release: u32) -> Vec<Column> {
 }
 
 impl Cell {
-    fn read(self, object: &Value) -> Value {
+    fn read(self, object: &Value) -> Content {
         match self {
             Self::Text(path) => text(object, path).into(),
             Self::TextOr(path, other) => or(text(object, path), other).into(),
             Self::Number(path) => number(object, path).into(),
             Self::NumberOr(path, other) => {
-                at(object, path).as_i64().map_or(other.into(), Value::from)
+                at(object, path).as_i64().map_or(other.into(), Content::from)
             }
             Self::Ratio(part, all) => {
                 format!("{}/{}", number(object, part), number(object, all)).into()
@@ -141,13 +143,14 @@ impl Cell {
             Self::Pair(.., other) => other.into(),
             Self::Len(path) => read::len(object, path).into(),
             Self::Flag(path) => (*at(object, path) == true).into(),
-            Self::Since(path, _) if is_set(object, path) => age::age(at(object, path)).into(),
+            Self::Since(path, _) if is_set(object, path) => age::age(at(object, path)),
             Self::Since(_, other) => other.into(),
             Self::Each(path, _, other) if items(object, path).is_empty() => other.into(),
             Self::Each(path, key, _) => read::each(object, path, key).join(",").into(),
             Self::Labels(path) => labels(at(object, path)).into(),
             Self::Selector(path) => or(selector(at(object, path)), "<none>").into(),
             Self::With(compute) => compute(object).into(),
+            Self::Timed(compute) => compute(object),
             Self::Counted(compute) => compute(object).into(),
             Self::Holds(test) => test(object).into(),
         }

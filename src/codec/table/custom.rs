@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Column, age};
+use super::{Column, Content, age};
 use crate::api::custom::PrinterColumn;
 use crate::api::go;
 use crate::api::jsonpath::Template;
@@ -62,14 +62,14 @@ fn column(declared: &PrinterColumn) -> Option<Column> {
         priority: declared.priority,
         read: Box::new(move |object| {
             path.first(object)
-                .map_or(Value::Null, |value| cell(&kind, value))
+                .map_or(Value::Null.into(), |value| cell(&kind, value))
         }),
     })
 }
 
-fn cell(kind: &str, value: &Value) -> Value {
+fn cell(kind: &str, value: &Value) -> Content {
     match (kind, value) {
-        ("string", Value::String(_)) | ("boolean", Value::Bool(_)) => value.clone(),
+        ("string", Value::String(_)) | ("boolean", Value::Bool(_)) => value.clone().into(),
         ("number", Value::Number(number)) => number.as_f64().into(),
         ("string", Value::Number(number)) if !number.is_i64() => {
             number.as_f64().map(go::print_float).into()
@@ -88,7 +88,7 @@ fn cell(kind: &str, value: &Value) -> Value {
         {
             "<invalid>".into()
         }
-        ("date", Value::String(_)) => age::age(value).into(),
-        _ => Value::Null,
+        ("date", Value::String(_)) => age::age(value),
+        _ => Value::Null.into(),
     }
 }

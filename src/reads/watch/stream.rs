@@ -94,6 +94,18 @@ impl Watching {
             .is_some_and(|(running, ..)| running.initial.is_some())
     }
 
+    /// Whether it begins with a state, and a bookmark that marks the end of that.
+    pub fn is_streaming_list(&self) -> bool {
+        let initial = self.running.as_ref().and_then(|(running, ..)| running.initial.as_ref());
+        initial.is_some_and(|initial| initial.end_bookmark.is_some())
+    }
+
+    /// The objects of the initial events, which the caller must then send itself, before all else.
+    pub(in crate::reads) fn take_initial(&mut self) -> Option<Matches> {
+        let (running, ..) = self.running.as_mut()?;
+        Some(running.initial.as_mut()?.matches.take())
+    }
+
     /// The next events. Nothing follows an error.
     pub async fn next(&mut self) -> Option<Result<Vec<Event>, ReadError>> {
         while let Some((running, ..)) = &mut self.running {

@@ -61,6 +61,8 @@ pub struct Entry {
     kv: KeyValue,
     /// Sorted, without repeats.
     terms: Box<[Term]>,
+    /// Whether they hold [`Term::UNREADABLE`]. Every scan asks, and so need not fetch them.
+    is_unreadable: bool,
     summary: Box<str>,
     id: Option<NonZeroU64>,
     charge: Charge,
@@ -82,6 +84,7 @@ impl Entry {
         Arc::new(Self {
             charge: meter.charge(kv.size() + size_of_val(&*terms) + summary.len() + ENTRY_OVERHEAD),
             kv,
+            is_unreadable: terms.contains(&Term::UNREADABLE),
             terms: terms.into(),
             summary,
             id: id.and_then(NonZeroU64::new),
@@ -99,7 +102,10 @@ impl Entry {
     }
 
     pub fn has(&self, term: Term) -> bool {
-        self.terms.binary_search(&term).is_ok()
+        match term {
+            Term::UNREADABLE => self.is_unreadable,
+            _ => self.terms.binary_search(&term).is_ok(),
+        }
     }
 
     /// The terms that `one` has and `other` lacks.

@@ -8,7 +8,7 @@ use super::read::{
     abridged, at, condition, each, entries, first, is_deleted, is_set, items, joined, number,
     of_type, or, text,
 };
-use crate::codec::table::age;
+use crate::codec::table::{Content, age};
 
 const ACCESS_MODES: [(&str, &str); 4] = [
     ("ReadWriteOnce", "RWO"),
@@ -61,7 +61,7 @@ pub fn node_kernel(node: &Value) -> String {
 
 // An Event's fields have one name in the core group and another in events.k8s.io.
 
-pub fn first_seen(event: &Value) -> String {
+pub fn first_seen(event: &Value) -> Content {
     age::age(
         &first(
             event,
@@ -71,7 +71,7 @@ pub fn first_seen(event: &Value) -> String {
     )
 }
 
-pub fn last_seen(event: &Value) -> String {
+pub fn last_seen(event: &Value) -> Content {
     match first(event, &["lastTimestamp", "deprecatedLastTimestamp"]) {
         _ if is_set(event, "series") => age::age(at(event, "series.lastObservedTime")),
         last if last.is_empty() => first_seen(event),

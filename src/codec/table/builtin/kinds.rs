@@ -2,7 +2,7 @@
 
 use super::Cell::{
     Counted, Each, Flag, Holds, Labels, Len, Number, NumberOr, Pair, Ratio, Selector, Since, Text,
-    TextOr, With,
+    TextOr, Timed, With,
 };
 use super::read::{condition, first, is_set, joined, len, number, or, text};
 use super::{Spec, boolean, cluster, column, integer, network, pod, wide, workloads};
@@ -46,7 +46,7 @@ pub const COLUMNS: &[(&[&str], &[Spec])] = &[
         column("Ready", With(pod::ready), "Containers ready, of all that keep running."),
         column("Status", With(|o| pod::status(o, false)), "Its phase, or what is holding it up.").until(35),
         column("Status", With(|o| pod::status(o, true)), "Its phase, or what is holding it up.").since(36),
-        column("Restarts", With(pod::restarts), "How often its containers restarted, and when last."),
+        column("Restarts", Timed(pod::restarts), "How often its containers restarted, and when last."),
         AGE,
         wide("IP", With(pod::address), "Its first address."),
         wide("Node", TextOr("spec.nodeName", NONE), "Where it runs."),
@@ -88,7 +88,7 @@ pub const COLUMNS: &[(&[&str], &[Spec])] = &[
         NAME,
         column("Status", With(workloads::job_status), "Whether it runs, or how it ended."),
         column("Completions", With(workloads::job_completions), "Pods that succeeded, of those needed."),
-        column("Duration", With(workloads::job_duration), "How long it has run."),
+        column("Duration", Timed(workloads::job_duration), "How long it has run."),
         AGE, CONTAINERS, IMAGES, SELECTOR,
     ]),
     (&["CronJob"], &[
@@ -186,14 +186,14 @@ pub const COLUMNS: &[(&[&str], &[Spec])] = &[
         wide("Container-Runtime", TextOr("status.nodeInfo.containerRuntimeVersion", UNKNOWN), "What runs its containers."),
     ]),
     (&["Event"], &[
-        column("Last Seen", With(cluster::last_seen), "Time since it last happened."),
+        column("Last Seen", Timed(cluster::last_seen), "Time since it last happened."),
         column("Type", Text("type"), "Normal or Warning."),
         column("Reason", Text("reason"), "What happened, in a word."),
         column("Object", With(cluster::event_object), "What it happened to."),
         wide("Subobject", With(|o| first(o, &["involvedObject.fieldPath", "regarding.fieldPath"])), "Which part of that."),
         wide("Source", With(cluster::event_source), "Who reported it."),
         column("Message", With(|o| first(o, &["message", "note"]).trim().to_owned()), "What happened, in full."),
-        wide("First Seen", With(cluster::first_seen), "Time since it first happened."),
+        wide("First Seen", Timed(cluster::first_seen), "Time since it first happened."),
         wide("Count", Counted(cluster::event_count), "How often it has happened."),
         Spec { wide: true, ..NAME },
     ]),
@@ -339,7 +339,7 @@ pub const COLUMNS: &[(&[&str], &[Spec])] = &[
         column("Errors", With(|o| workloads::over_pools(o, |pool| is_set(pool, "validationError").into())), "Pools that are invalid."),
         integer("Pools", Number("status.poolCount"), "Pools that match."),
         column("Status", With(workloads::pool_request_status), "Whether the count is done."),
-        column("Completed", With(workloads::pool_request_completed), "Time since it was done."),
+        column("Completed", Timed(workloads::pool_request_completed), "Time since it was done."),
     ]),
     (&["APIService"], &[
         NAME,

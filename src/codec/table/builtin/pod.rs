@@ -1,9 +1,37 @@
 //! A pod's READY, STATUS and RESTARTS, which all depend on how far its initialization has come.
 
+use std::sync::LazyLock;
+
 use serde_json::Value;
 
 use super::read::{at, condition, first, holds, is_deleted, is_set, items, number, or, text};
-use crate::codec::table::age;
+use crate::codec::mask::Mask;
+use crate::codec::schema;
+use crate::codec::table::{Content, age};
+
+/// All that a pod's row is read from. Pods are many, and this is a tenth of one.
+pub static FIELDS: LazyLock<Mask> = LazyLock::new(|| {
+    let wanted: [(&str, &[&str]); 7] = [
+        ("metadata", &["name", "annotations", "creationTimestamp", "deletionTimestamp"]),
+        ("spec", &["nodeName", "readinessGates", "containers.name"]),
+        ("spec.initContainers", &["name", "restartPolicy"]),
+        ("status", &["phase", "reason", "nominatedNodeName", "podIP", "podIPs"]),
+        ("status.conditions", &["type", "status", "reason"]),
+        ("status.containerStatuses", CONTAINER_STATUS),
+        ("status.initContainerStatuses", CONTAINER_STATUS),
+    ];
+    let pod = schema::find("v1", "Pod").expect("schema.txt has pods");
+    let mut mask = Mask::default();
+    for (parent, paths) in wanted {
+        for path in paths {
+            mask.add(pod, &Vec::from_iter(parent.split('.').chain(path.split('.'))));
+        }
+    }
+    mask
+});
+const CONTAINER_STATUS: &[&str] = &[
+    "name", "ready", "started", "restartCount", "state", "lastState.terminated.finishedAt",
+];
 
 /// A pod, with its init containers split at the first that holds it up.
 struct Progress<'a> {
@@ -125,7 +153,7 @@ pub fn status(pod: &Value, names_failure: bool) -> String {
     }
 }
 
-pub fn restarts(pod: &Value) -> String {
+pub fn restarts(pod: &Value) -> Content {
     let Progress {
         passed,
         blocker,
@@ -145,8 +173,8 @@ pub fn restarts(pod: &Value) -> String {
         .filter(|end| !end.is_null())
         .max_by_key(|end| age::time(end))
     {
-        Some(last) if count != 0 => format!("{count} ({} ago)", age::age(last)),
-        _ => count.to_string(),
+        Some(last) if count != 0 => age::age(last).between(format!("{count} ("), " ago)"),
+        _ => count.to_string().into(),
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::read::{
     abridged, at, condition, holds, is_deleted, is_set, items, joined, number, or, selector, text,
 };
-use crate::codec::table::age;
+use crate::codec::table::{Content, age};
 
 /// Unlike the other kinds, it shows an empty selector as nothing.
 pub fn deployment_selector(deployment: &Value) -> String {
@@ -32,12 +32,14 @@ pub fn job_completions(job: &Value) -> String {
     }
 }
 
-pub fn job_duration(job: &Value) -> String {
+pub fn job_duration(job: &Value) -> Content {
     let end = age::time(at(job, "status.completionTime"));
     let start = age::time(at(job, "status.startTime"));
-    start
-        .map(|start| end.map_or_else(|| age::since(start), |end| age::between(start, end)))
-        .unwrap_or_default()
+    match (start, end) {
+        (Some(start), Some(end)) => age::between(start, end).into(),
+        (Some(start), None) => age::since(start),
+        (None, _) => "".into(),
+    }
 }
 
 pub fn suspended(cron_job: &Value) -> String {
@@ -162,9 +164,9 @@ pub fn pool_request_status(request: &Value) -> String {
     }
 }
 
-pub fn pool_request_completed(request: &Value) -> String {
+pub fn pool_request_completed(request: &Value) -> Content {
     match holds(request, "Complete") {
         true => age::age(&condition(request, "Complete")["lastTransitionTime"]),
-        false => "<none>".to_owned(),
+        false => "<none>".into(),
     }
 }
