@@ -48,7 +48,7 @@ lint: protoc
 	"$(BIN)/mypy" --strict $(PYTHON_FILES)
 
 bench: protoc
-	@scripts/tools etcd kube-apiserver
+	@scripts/tools $(CONTROL_PLANE) kube-controller-manager
 	cargo bench --locked --bench compare -- $(ARGS)
 
 microbench: protoc

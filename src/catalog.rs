@@ -276,7 +276,9 @@ impl Catalog {
             value.as_ptr() == definition.value.as_ptr() || *value == definition.value
         };
         let offered = self.offered.load();
-        let builtin = offered.as_ref().and_then(|all| Some(&all.first()?.resource));
+        let builtin = offered
+            .as_ref()
+            .and_then(|all| Some(&all.first()?.resource));
         let release = builtin.and_then(|resource| resource.release);
         if let Some((.., versions)) = self
             .parsed

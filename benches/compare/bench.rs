@@ -9,6 +9,7 @@ use crate::usage::Usage;
 
 /// One of the two servers.
 pub struct Server {
+    pub url: String,
     pub http: Http,
     pub usage: Usage,
     /// From its launch until it first served pods from its cache.
@@ -18,7 +19,7 @@ pub struct Server {
 }
 
 impl Server {
-    async fn ready(http: Http, pid: u32, launched: Instant) -> Self {
+    async fn ready(url: String, http: Http, pid: u32, launched: Instant) -> Self {
         // Both refuse a selector at resourceVersion 0 until their cache is full.
         let cached = "/api/v1/pods?resourceVersion=0&labelSelector=app=none";
         eventually("the pods are cached", async || http.is_ok(cached).await).await;
@@ -26,6 +27,7 @@ impl Server {
         eventually("it is ready", async || http.is_ok("/readyz").await).await;
         let usage = Usage::of(pid);
         Self {
+            url,
             http,
             start_up,
             memory_when_ready: usage.memory(),
@@ -65,7 +67,7 @@ impl Bench {
         eprintln!("Starting kube-apiserver");
         let launched = Instant::now();
         api.process.respawn();
-        let apiserver = Server::ready(api.http(), api.process.pid(), launched).await;
+        let apiserver = Server::ready(api.url(), api.http(), api.process.pid(), launched).await;
         let version = apiserver.http.get("/version").await.json()["gitVersion"]
             .as_str()
             .expect("a version")
@@ -86,6 +88,16 @@ impl Bench {
     pub async fn settle(&self) {
         self.apiserver.usage.settle("kube-apiserver").await;
         self.etcd_usage().settle("etcd").await;
+    }
+
+    pub fn is_reference(&self, server: &Server) -> bool {
+        std::ptr::eq(server, &self.apiserver)
+    }
+
+    /// The CPU time so far of `server` and, if that is a sidecar, of the kube-apiserver behind it.
+    pub fn cpu_with_apiserver(&self, server: &Server) -> Duration {
+        let own = (!self.is_reference(server)).then(|| server.usage.cpu());
+        self.apiserver.usage.cpu() + own.unwrap_or_default()
     }
 
     pub fn etcd_usage(&self) -> Usage {
@@ -110,8 +122,13 @@ impl Bench {
             .fold(builder, |builder, flag| builder.flag(*flag));
         let launched = Instant::now();
         let running = builder.start().await;
-        let server =
-            Server::ready(running.http().token(ADMIN), running.process.pid(), launched).await;
+        let server = Server::ready(
+            running.url("http"),
+            running.http().token(ADMIN),
+            running.process.pid(),
+            launched,
+        )
+        .await;
         (running, server)
     }
 }

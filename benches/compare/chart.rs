@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use crate::report::Comparison;
 
-const WIDTH: f64 = 860.0;
-const LEFT: f64 = 330.0;
+const WIDTH: f64 = 920.0;
+const LEFT: f64 = 420.0;
 const DECADE: f64 = 170.0;
 const TOP: f64 = 58.0;
 const ROW: f64 = 26.0;
@@ -34,7 +34,7 @@ pub fn draw(rows: &[Comparison]) -> String {
             "<text x='{}' y='{line}' text-anchor='end'>{}</text><rect x='{LEFT}' y='{y}' width='{:.0}' height='18' fill='#326ce5'/>\
              <text x='{:.0}' y='{line}'>{:.1}x</text>",
             LEFT - 10.0,
-            row.name,
+            row.name.replace('>', "&gt;"),
             end - LEFT,
             end + 6.0,
             row.ratio(),

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use memchr::{memchr_iter, memmem};
 use reqwest::{RequestBuilder, Response};
-use support::{Http, within};
+use support::{Http, PROTOBUF, within};
 
 use crate::bench::{Bench, Server};
 
@@ -71,14 +71,25 @@ pub async fn warm_cpu<T>(
     cpu(server, times, work).await
 }
 
-/// A JSON watch that only counts its events.
-pub struct Watcher(Response);
+/// A watch that only counts its events.
+pub struct Watcher {
+    response: Response,
+    /// In protobuf, how much of an event has yet to come.
+    missing: Option<usize>,
+}
 
 impl Watcher {
     pub async fn open(http: &Http, revision: i64, selector: &str) -> Self {
         let path =
             format!("/api/v1/pods?watch=1&resourceVersion={revision}&fieldSelector={selector}");
-        Self(send(http.request("GET", &path)).await)
+        let response = send(http.request("GET", &path)).await;
+        let is_protobuf = response.headers()["content-type"]
+            .as_bytes()
+            .starts_with(PROTOBUF.as_bytes());
+        Self {
+            response,
+            missing: is_protobuf.then_some(0),
+        }
     }
 
     /// One for each selector, each on a connection of its own.
@@ -96,11 +107,24 @@ impl Watcher {
     /// Waits for at least one whole event, and says how many came.
     pub async fn events(&mut self) -> usize {
         loop {
-            let chunk = within("an event", self.0.chunk())
+            let chunk = within("an event", self.response.chunk())
                 .await
                 .ok()
                 .flatten()
                 .expect("an open watch");
+            // Protobuf events are written one at a time, so each begins a chunk.
+            if let Some(missing) = &mut self.missing {
+                if *missing == 0 {
+                    let (len, event) = chunk.split_first_chunk().expect("a frame");
+                    assert!(event[2..].starts_with(b"MODIFIED"), "{chunk:?}");
+                    *missing = u32::from_be_bytes(*len) as usize + len.len();
+                }
+                *missing -= chunk.len();
+                match missing {
+                    0 => return 1,
+                    _ => continue,
+                }
+            }
             assert!(!chunk.starts_with(br#"{"type":"ERROR""#), "{chunk:?}");
             if let ended @ 1.. = memchr_iter(b'\n', &chunk).count() {
                 return ended;

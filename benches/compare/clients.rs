@@ -12,10 +12,10 @@ use crate::bench::{Bench, Server};
 use crate::client::{self, LISTS, cpu, get, warm_cpu};
 use crate::pods::ALL;
 
-const TABLE: &str = "application/json;as=Table;v=v1;g=meta.k8s.io";
+pub const TABLE: &str = "application/json;as=Table;v=v1;g=meta.k8s.io";
 const METADATA: &str = "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata";
 
-fn gzip(server: &Server, media: &str) -> Http {
+pub fn gzip(server: &Server, media: &str) -> Http {
     server.http.accept(media).header("accept-encoding", "gzip")
 }
 
@@ -62,7 +62,7 @@ pub async fn lists_at_once(bench: &Bench, server: &Server) -> Duration {
 }
 
 /// Follows the continue tokens, which come before the items in every form.
-async fn pages(bench: &Bench, http: &Http) {
+pub async fn pages(pods: u32, http: &Http) {
     let (mut token, mut count) = (Some(String::new()), 0);
     while let Some(after) = token {
         let reply = http.get(&format!("{ALL}?limit=500&continue={after}")).await;
@@ -76,12 +76,12 @@ async fn pages(bench: &Bench, http: &Http) {
         });
         count += 1;
     }
-    assert_eq!(count, bench.pods.div_ceil(500));
+    assert_eq!(count, pods.div_ceil(500));
 }
 
 async fn paged(bench: &Bench, server: &Server, media: &str) -> Duration {
     let http = gzip(server, media);
-    warm_cpu(server, 3, async || pages(bench, &http).await).await
+    warm_cpu(server, 3, async || pages(bench.pods, &http).await).await
 }
 
 pub async fn protobuf_pages(bench: &Bench, server: &Server) -> Duration {
@@ -90,6 +90,13 @@ pub async fn protobuf_pages(bench: &Bench, server: &Server) -> Duration {
 
 pub async fn json_pages(bench: &Bench, server: &Server) -> Duration {
     paged(bench, server, "application/json").await
+}
+
+pub async fn first_table_pages(bench: &Bench, server: &Server) -> Duration {
+    cpu(server, 1, async || {
+        pages(bench.pods, &gzip(server, TABLE)).await
+    })
+    .await
 }
 
 pub async fn table_pages(bench: &Bench, server: &Server) -> Duration {
@@ -105,7 +112,11 @@ pub async fn table_pages_of_old_pods(bench: &Bench, server: &Server) -> Duration
 }
 
 pub async fn metadata_pages(bench: &Bench, server: &Server) -> Duration {
-    paged(bench, server, &format!("{METADATA}List;g=meta.k8s.io;v=v1")).await
+    paged(bench, server, &metadata_list()).await
+}
+
+pub fn metadata_list() -> String {
+    format!("{METADATA}List;g=meta.k8s.io;v=v1")
 }
 
 async fn streamed(server: &Server, media: &str) -> Duration {
@@ -137,4 +148,18 @@ pub async fn by_field(_: &Bench, server: &Server) -> Duration {
 
 pub async fn by_missing_label(_: &Bench, server: &Server) -> Duration {
     selected(server, "labelSelector=!app").await
+}
+
+/// kube-apiserver has no such selector, so its users filter the whole list.
+pub async fn by_path(bench: &Bench, server: &Server) -> Duration {
+    match bench.is_reference(server) {
+        true => cpu(server, 3, async || get(&server.http, ALL).await).await,
+        false => {
+            selected(
+                server,
+                "fieldSelector=.status.containerStatuses[*].restartCount%3E0",
+            )
+            .await
+        }
+    }
 }

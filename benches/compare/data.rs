@@ -5,6 +5,7 @@ use support::{Object, eventually};
 
 use crate::bench::Bench;
 use crate::client::{cpu, get};
+use crate::clients::gzip;
 use crate::report::{self, Comparison};
 
 const WORKLOADS: &str = "/apis/bench.example/v1/namespaces/default/workloads";
@@ -47,6 +48,18 @@ pub async fn run(bench: &Bench) {
                 "the lists differ: {lengths:?}"
             );
             rows.push(Comparison::new(format!("{what}, {when}"), reference, ours));
+        }
+        for (when, times) in [("first time", 1), ("repeated", 5)] {
+            let mut spent = Vec::new();
+            for server in [&bench.apiserver, &sidecar] {
+                let http = gzip(server, "application/json");
+                spent.push(cpu(server, times, async || get(&http, path).await).await);
+            }
+            rows.push(Comparison::new(
+                format!("{what}, gzip, {when}"),
+                spent[0],
+                spent[1],
+            ));
         }
     }
     report::table(["JSON list", "kube-apiserver", "watchcache"], &rows);

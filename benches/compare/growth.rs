@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use support::{Sidecar, eventually};
+use support::{PROTOBUF, Sidecar, eventually};
 
 use crate::bench::Bench;
 use crate::client::{cpu, get, warm_cpu};
+use crate::clients;
 use crate::pods::ALL;
 use crate::report::{self, Comparison, Figure};
 use crate::rows::{BY_LABEL, BY_NODE, SMALL_LISTS};
@@ -14,7 +15,7 @@ const FACTOR: u32 = 10;
 
 pub async fn run(bench: &Bench) {
     eprintln!("Measuring: growth");
-    let small = measure(bench).await;
+    let small = measure(bench, bench.pods).await;
     // kube-apiserver would need more memory than most machines have, so it stops following etcd.
     bench.api.process.kill();
     let many = bench.pods * FACTOR;
@@ -22,7 +23,7 @@ pub async fn run(bench: &Bench) {
         .etcd
         .put_all((bench.pods..many).map(|index| bench.template.copy(index)))
         .await;
-    let large = measure(bench).await;
+    let large = measure(bench, many).await;
     let rows: Vec<_> = large
         .into_iter()
         .zip(small)
@@ -38,7 +39,7 @@ pub async fn run(bench: &Bench) {
     );
 }
 
-async fn measure(bench: &Bench) -> Vec<(&'static str, Figure)> {
+async fn measure(bench: &Bench, pods: u32) -> Vec<(&'static str, Figure)> {
     // etcd may have to read its file from disk for this one, and not for the next.
     let first_start = bench.unguarded_sidecar(&[]).await.1.start_up;
     let etcd = bench.etcd_usage();
@@ -76,13 +77,55 @@ async fn measure(bench: &Bench) -> Vec<(&'static str, Figure)> {
             cpu(&server, 2, async || list(ALL).await).await.into(),
         ),
     ];
-    let protobuf = server.http.accept(support::PROTOBUF);
-    figures.push((
+    let protobuf = server.http.accept(PROTOBUF);
+    let mut row = |name, time: Duration| figures.push((name, time.into()));
+    row(
         "Protobuf list",
-        cpu(&server, 2, async || get(&protobuf, ALL).await)
-            .await
-            .into(),
-    ));
+        cpu(&server, 2, async || get(&protobuf, ALL).await).await,
+    );
+    row(
+        "Protobuf list with gzip, first time",
+        clients::first_list(bench, &server).await,
+    );
+    row("The same, repeated", clients::list(bench, &server).await);
+    for (name, media) in [
+        ("Protobuf with gzip, in pages of 500", PROTOBUF),
+        ("JSON with gzip, in pages of 500", "application/json"),
+        (
+            "Table with gzip, in pages of 500, first time",
+            clients::TABLE,
+        ),
+        (
+            "Metadata with gzip, in pages of 500",
+            &clients::metadata_list(),
+        ),
+    ] {
+        let http = clients::gzip(&server, media);
+        // Ages grow coarser while the larger etcd fills, so a repeated table would flatter it.
+        if media != clients::TABLE {
+            clients::pages(pods, &http).await;
+        }
+        row(
+            name,
+            cpu(&server, 1, async || clients::pages(pods, &http).await).await,
+        );
+    }
+    row(
+        "Streaming list, protobuf",
+        clients::streaming_list(bench, &server).await,
+    );
+    row(
+        "Streaming list, metadata",
+        clients::streaming_metadata(bench, &server).await,
+    );
+    row(
+        "status.phase!=Running, no match",
+        clients::by_field(bench, &server).await,
+    );
+    row(
+        "labelSelector=!app, no match",
+        clients::by_missing_label(bench, &server).await,
+    );
     figures.push((
         "Peak memory over the above",
         server.usage.peak_memory().into(),

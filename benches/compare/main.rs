@@ -9,6 +9,7 @@ mod etcd_port;
 mod growth;
 mod load;
 mod pods;
+mod programs;
 mod protocols;
 mod report;
 mod rows;
@@ -29,7 +30,7 @@ struct Options {
     /// How many pods to store. The table of growth adds nine times as many
     #[arg(long, default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(1000..=500_000))]
     pods: u32,
-    /// Measure only the rows of the first table whose names hold this text
+    /// Measure only the rows of the first table whose names hold this text, or one of several with | between them
     #[arg(
         long,
         value_name = "TEXT",

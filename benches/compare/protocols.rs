@@ -1,11 +1,13 @@
 //! What the same list costs watchcache in other protocols and encodings.
 
+use futures_util::future::join_all;
 use prost::Message;
-use support::{ADMIN, Http};
+use support::{ADMIN, Http, PROTOBUF};
 use watchcache::proto::v1::ListRequest;
 
-use crate::bench::Bench;
-use crate::client::{LISTS, drain, get, warm_cpu};
+use crate::bench::{Bench, Server};
+use crate::client::{LISTS, cpu, drain, get, warm_cpu};
+use crate::clients;
 use crate::pods::ALL;
 use crate::report::{self, Comparison};
 
@@ -64,6 +66,40 @@ pub async fn run(bench: &Bench) {
     );
     report::table(
         ["Repeated JSON list", "watchcache", "Plain HTTP/1.1"],
+        &rows,
+    );
+    drop(running);
+    crowd(bench).await;
+}
+
+/// Informers that restart together. With nothing cached, they share one compression.
+async fn crowd(bench: &Bench) {
+    const INFORMERS: usize = 100;
+    let lists = async |server: &Server, count| {
+        let http = clients::gzip(server, PROTOBUF);
+        cpu(server, 1, async || {
+            join_all((0..count).map(|_| get(&http, ALL))).await
+        })
+        .await
+    };
+    let (running, server) = bench.sidecar(&[]).await;
+    let one = lists(&server, 1).await;
+    drop(running);
+    let (_running, server) = bench.sidecar(&[]).await;
+    let (first, again) = (
+        lists(&server, INFORMERS).await,
+        lists(&server, INFORMERS).await,
+    );
+    let rows = [
+        Comparison::new("Nothing is cached", first, one),
+        Comparison::new("All is cached, and is only sent", again, one),
+    ];
+    report::table(
+        [
+            "Protobuf lists with gzip",
+            "100 at once",
+            "One, with nothing cached",
+        ],
         &rows,
     );
 }

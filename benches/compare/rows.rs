@@ -8,10 +8,9 @@ use support::PROTOBUF;
 
 use crate::bench::{Bench, Server};
 use crate::client::{self, LISTS, Watcher, cpu, get, warm_cpu};
-use crate::clients;
 use crate::pods::{self, ALL};
 use crate::report::{self, Comparison, Figure};
-use crate::usage::Usage;
+use crate::{clients, programs};
 
 struct Row {
     name: &'static str,
@@ -33,12 +32,16 @@ const ROWS: &[Row] = rows! {
     "Ten of those at once" => clients::lists_at_once,
     "Protobuf with gzip, in pages of 500" => clients::protobuf_pages,
     "JSON with gzip, in pages of 500" => clients::json_pages,
-    "Table of new pods with gzip, in pages of 500" => clients::table_pages,
+    "Table with gzip, in pages of 500, first time" => clients::first_table_pages,
+    "The same, repeated, of pods whose ages change each second" => clients::table_pages,
     "Metadata with gzip, in pages of 500" => clients::metadata_pages,
     "Streaming list, protobuf" => clients::streaming_list,
     "Streaming list, metadata" => clients::streaming_metadata,
     "status.phase!=Running, no match" => clients::by_field,
     "labelSelector=!app, no match" => clients::by_missing_label,
+    "Any restartCount>0, no match, against a JSON list" => clients::by_path,
+    "kubectl get pods -A, both servers" => programs::kubectl,
+    "A start of the controller manager, both servers" => programs::controller_manager,
     "Peak memory so far" => peak_memory,
     "JSON list, first time" => first_json_list,
     "JSON list, repeated" => json_list,
@@ -50,6 +53,7 @@ const ROWS: &[Row] = rows! {
     "The same, of objects never asked for before" => reviewed_get,
     "Consistent list after a write: median latency" => consistent_list,
     "One event to one of 500 watchers" => event,
+    "The same in protobuf, 100 on one HTTP/2 connection" => shared_event,
     "Start to first list: wall time" => start_up,
     "Memory when ready" => memory_when_ready,
     "Peak memory over all of the above" => peak_memory,
@@ -64,7 +68,10 @@ pub const SMALL_LISTS: u32 = 1000;
 pub async fn run(bench: &Bench, wanted: &str) -> Vec<Comparison> {
     let (_running, sidecar) = bench.sidecar(&[]).await;
     let mut results = Vec::new();
-    for row in ROWS.iter().filter(|row| row.name.contains(wanted)) {
+    for row in ROWS
+        .iter()
+        .filter(|row| wanted.split('|').any(|text| row.name.contains(text)))
+    {
         eprintln!("Measuring: {}", row.name);
         let reference = (row.measure)(bench, &bench.apiserver).await;
         // kube-apiserver collects the garbage of that work after it has answered.
@@ -140,14 +147,7 @@ async fn gets(bench: &Bench, server: &Server, each: u32, pod: fn(u32, u32) -> u3
         }))
     };
     let etcd = bench.etcd_usage();
-    let reviewer = (!std::ptr::eq(server, &bench.apiserver)).then_some(&bench.apiserver.usage);
-    let spent = || {
-        [&server.usage, &etcd]
-            .into_iter()
-            .chain(reviewer)
-            .map(Usage::cpu)
-            .sum::<Duration>()
-    };
+    let spent = || bench.cpu_with_apiserver(server) + etcd.cpu();
     readers(1).await;
     let before = spent();
     readers(each).await;
@@ -183,6 +183,21 @@ async fn event(bench: &Bench, server: &Server) -> Duration {
         Watcher::open_all(bench, server, std::iter::repeat_n(String::new(), WATCHERS)).await;
     let each = async || client::deliver(bench, bench.template.copy(0), &mut watchers).await;
     warm_cpu(server, 400, each).await / WATCHERS as u32
+}
+
+/// As controllers watch.
+async fn shared_event(bench: &Bench, server: &Server) -> Duration {
+    const WATCHERS: u32 = 100;
+    let (http, revision) = (
+        server.http.http2().accept(PROTOBUF),
+        bench.etcd.revision().await,
+    );
+    let mut watchers = Vec::new();
+    for _ in 0..WATCHERS {
+        watchers.push(Watcher::open(&http, revision, "").await);
+    }
+    let each = async || client::deliver(bench, bench.template.copy(0), &mut watchers).await;
+    warm_cpu(server, 1000, each).await / WATCHERS
 }
 
 async fn start_up(_: &Bench, server: &Server) -> Duration {

@@ -2,6 +2,7 @@
 
 use crate::api::fields::FieldSelector;
 use crate::api::labels::LabelSelector;
+use crate::codec::PathFilter;
 use crate::{is_sound, pods};
 
 pub fn holds(input: &[u8]) {
@@ -22,7 +23,21 @@ fn labels(selector: LabelSelector) {
     }
 }
 
+/// Path terms are refused or decided, and are never among those that access is decided by.
+fn paths(selector: &FieldSelector) {
+    const POD: &str = r#"{"apiVersion":"v1","kind":"Pod","metadata":{"name":"a","labels":{"a":"1"}},
+        "spec":{"containers":[{"name":"a","ports":[{"containerPort":80}]},{"name":"b"}]}}"#;
+    assert!(!FieldSelector::has_paths(&selector.to_string()));
+    match PathFilter::new(&pods().clone().into(), &selector.paths) {
+        Ok(filter) => _ = filter.matches(POD.into(), 1).unwrap(),
+        Err(refusal) => is_sound(&refusal),
+    }
+}
+
 fn fields(selector: FieldSelector) {
+    if !selector.paths.is_empty() {
+        paths(&selector);
+    }
     let bound = match selector.bind(pods()) {
         Ok(bound) => bound,
         Err(refusal) => return is_sound(&refusal),

@@ -25,7 +25,8 @@ pub struct Attributes<'a> {
     pub(super) subresource: &'a str,
     pub(super) namespace: &'a str,
     pub(super) name: Cow<'a, str>,
-    field_selector: &'a str,
+    /// Only Kubernetes' own terms.
+    field_selector: Cow<'a, str>,
     label_selector: &'a str,
 }
 
@@ -69,9 +70,11 @@ impl<'a> Attributes<'a> {
         }
         let fields = FieldSelector::parse(&params.field_selector).ok();
         let labels = LabelSelector::parse(&params.label_selector).ok();
-        if fields.is_some() {
-            attributes.field_selector = &params.field_selector;
-        }
+        attributes.field_selector = match &fields {
+            Some(fields) if fields.paths.is_empty() => params.field_selector.as_str().into(),
+            Some(fields) => fields.to_string().into(),
+            None => Cow::default(),
+        };
         if labels.is_some() {
             attributes.label_selector = &params.label_selector;
         }
@@ -138,7 +141,7 @@ impl<'a> Attributes<'a> {
             "subresource": self.subresource,
             "namespace": self.namespace,
             "name": self.name,
-            "fieldSelector": selector(self.field_selector),
+            "fieldSelector": selector(&self.field_selector),
             "labelSelector": selector(self.label_selector),
         });
         spec

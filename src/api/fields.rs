@@ -1,17 +1,29 @@
 //! Field selectors: `spec.nodeName=n1,status.phase!=Failed`.
 
+mod path;
+#[cfg(test)]
+mod tests;
+
 use std::borrow::Cow;
 use std::fmt;
 
+pub use self::path::{PathTerm, Test};
 use super::go;
 use super::resource::{Resource, SelectableField};
 use super::status::Status;
 
-/// Terms that must all hold, as the caller wrote them. The default selects everything.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct FieldSelector(Vec<Term<String>>);
+const MOST_PATH_TERMS: usize = 16;
 
-/// A field selector that has been checked against one resource.
+/// Terms that must all hold, as the caller wrote them. The default selects everything.
+///
+/// Only Kubernetes' own terms are displayed or [`required`](Self::required): access is decided by those.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct FieldSelector {
+    terms: Vec<Term<String>>,
+    pub paths: Vec<PathTerm>,
+}
+
+/// Kubernetes' own terms of a field selector, once they have been checked against one resource.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct BoundFields(Vec<Term<SelectableField>>);
 
@@ -25,14 +37,22 @@ struct Term<F> {
 impl FieldSelector {
     /// Parses a selector, or gives kube-apiserver's 400.
     pub fn parse(text: &str) -> Result<Self, Status> {
-        let mut escaped = false;
-        let mut parts: Vec<&str> = text
-            .split(|c| {
-                let separates = c == ',' && !escaped;
-                escaped = c == '\\' && !escaped;
-                separates
-            })
-            .collect();
+        let (mut parts, mut paths, mut rest) = (Vec::new(), Vec::new(), text);
+        while !rest.is_empty() {
+            if !PathTerm::begins(rest) {
+                let part;
+                (part, rest) = split_term(rest);
+                parts.push(part);
+            } else if paths.len() < MOST_PATH_TERMS {
+                let term;
+                (term, rest) = PathTerm::take(rest)?;
+                paths.push(term);
+            } else {
+                return Err(Status::bad_request(format!(
+                    "invalid field selector: at most {MOST_PATH_TERMS} terms may be paths"
+                )));
+            }
+        }
         // Kubernetes sorts the terms, which decides the fault that it reports first.
         parts.sort_unstable();
         let mut terms = Vec::new();
@@ -56,26 +76,41 @@ impl FieldSelector {
                 });
             }
         }
-        Ok(Self(terms))
+        Ok(Self { terms, paths })
+    }
+
+    /// Whether `text` has a term that begins with a dot, sound or not.
+    pub fn has_paths(mut text: &str) -> bool {
+        while !text.is_empty() && !PathTerm::begins(text) {
+            text = split_term(text).1;
+        }
+        !text.is_empty()
     }
 
     /// The selector for one name.
     pub(super) fn name(name: &str) -> Self {
-        Self(vec![Term {
+        let term = Term {
             field: "metadata.name".to_owned(),
             equal: true,
             value: name.to_owned(),
-        }])
+        };
+        Self {
+            terms: vec![term],
+            paths: Vec::new(),
+        }
     }
 
-    /// Whether it selects everything.
+    /// Whether it has none of Kubernetes' own terms.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.terms.is_empty()
     }
 
     /// The value that every selected object has in this field.
     pub fn required(&self, field: &str) -> Option<&str> {
-        let term = self.0.iter().find(|term| term.equal && term.field == field);
+        let term = self
+            .terms
+            .iter()
+            .find(|term| term.equal && term.field == field);
         term.map(|term| &*term.value)
     }
 
@@ -99,7 +134,7 @@ impl FieldSelector {
                 value: term.value.clone(),
             })
         };
-        self.0
+        self.terms
             .iter()
             .map(bind)
             .collect::<Result<_, _>>()
@@ -139,7 +174,7 @@ impl fmt::Display for FieldSelector {
                 equal,
                 value,
             },
-        ) in self.0.iter().enumerate()
+        ) in self.terms.iter().enumerate()
         {
             let comma = if index == 0 { "" } else { "," };
             let operator = if *equal { "=" } else { "!=" };
@@ -151,6 +186,17 @@ impl fmt::Display for FieldSelector {
         }
         Ok(())
     }
+}
+
+/// One of Kubernetes' own terms, and what follows its comma.
+fn split_term(text: &str) -> (&str, &str) {
+    let mut escaped = false;
+    let separates = |c| {
+        let separates = c == ',' && !escaped;
+        escaped = c == '\\' && !escaped;
+        separates
+    };
+    text.split_once(separates).unwrap_or((text, ""))
 }
 
 fn unescape(text: &str) -> Result<String, String> {
@@ -192,101 +238,4 @@ fn unsupported(resource: &Resource, label: &str) -> Status {
         ),
         _ => format!("field label not supported: {label}"),
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::api::{builtin, seeded};
-
-    fn bind(text: &str, api_version: &str, plural: &str) -> Result<BoundFields, Status> {
-        FieldSelector::parse(text)?.bind(&builtin::named(api_version, plural))
-    }
-
-    #[test]
-    fn terms_are_sorted_and_unescaped_but_not_trimmed() {
-        let selector = FieldSelector::parse(r"c== 3,b!=,a=x\,y\=\\,=,").unwrap();
-        assert_eq!(selector.to_string(), r"a=x\,y\=\\,b!=,c= 3");
-    }
-
-    #[test]
-    fn an_alias_selects_by_the_field_behind_it() {
-        let bound = bind("spec.host=n1,status.phase!=Failed", "v1", "pods").unwrap();
-        assert_eq!(bound.required("spec.nodeName"), Some("n1"));
-        let selects = |node: &str, phase: &str| {
-            bound.matches(|field| {
-                if field.label == "spec.nodeName" {
-                    node
-                } else {
-                    phase
-                }
-                .into()
-            })
-        };
-        assert!(selects("n1", "Running") && !selects("n1", "Failed") && !selects("n2", "Running"));
-    }
-
-    #[test]
-    fn faults_are_reported_in_the_words_of_kube_apiserver() {
-        for (text, api_version, plural, message) in [
-            (
-                "b=1,a",
-                "v1",
-                "pods",
-                "invalid selector: 'b=1,a'; can't understand 'a'",
-            ),
-            (
-                "a===",
-                "v1",
-                "pods",
-                "invalid field selector: unescaped character in value: 61",
-            ),
-            (
-                r"a=\n",
-                "v1",
-                "pods",
-                r"invalid field selector: invalid escape sequence: \n",
-            ),
-            (
-                "metadata.namespace=",
-                "v1",
-                "nodes",
-                "field label not supported: metadata.namespace",
-            ),
-            (
-                "z=",
-                "batch/v1",
-                "jobs",
-                r#"field label "z" not supported for Job"#,
-            ),
-            (
-                "z=",
-                "v1",
-                "configmaps",
-                r#""z" is not a known field selector: only "metadata.name", "metadata.namespace""#,
-            ),
-        ] {
-            assert_eq!(
-                bind(text, api_version, plural),
-                Err(Status::bad_request(message))
-            );
-        }
-    }
-
-    proptest! {
-        #![proptest_config(seeded())]
-
-        #[test]
-        fn any_name_survives_its_own_selector(name in r"[aé=!,\\ ]{0,8}") {
-            let selector = FieldSelector::name(&name);
-            prop_assert_eq!(FieldSelector::parse(&selector.to_string()), Ok(selector));
-        }
-
-        #[test]
-        fn any_text_is_parsed_or_refused(text in r"[aé=!,\\ ]{0,12}") {
-            prop_assert!(FieldSelector::parse(&text).err().is_none_or(|status| status.code == 400));
-        }
-    }
 }

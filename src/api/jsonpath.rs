@@ -5,6 +5,7 @@
 //! of syntax: it fails the whole path, for those objects in which it is reached.
 
 mod parser;
+mod select;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,7 @@ use std::str::FromStr;
 use serde_json::Value;
 
 pub use self::parser::{SyntaxError, escape};
+pub use self::select::Move;
 
 /// Unions and `..` multiply the matches, and a CRD's author chooses both path and object.
 const MOST_MATCHES: usize = 100_000;
@@ -27,14 +29,14 @@ pub fn at<'a>(value: &'a Value, path: &str) -> &'a Value {
 }
 
 /// What stands between two braces, such as `.status.conditions[?(@.type=="Ready")].status`.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Path(Vec<Step>);
 
 /// A printer column's path. kube-apiserver puts it in braces, so `.a}/{.b` is two paths.
 #[derive(Debug)]
 pub struct Template(Vec<Path>);
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 enum Step {
     Field(String),
     Children,

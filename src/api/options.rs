@@ -5,7 +5,7 @@ mod query;
 #[cfg(test)]
 mod tests;
 
-use super::fields::{BoundFields, FieldSelector};
+use super::fields::{BoundFields, FieldSelector, PathTerm};
 use super::go;
 use super::labels::LabelSelector;
 use super::resource::Resource;
@@ -49,6 +49,7 @@ pub enum At {
 pub struct Selection {
     pub labels: LabelSelector,
     pub fields: BoundFields,
+    pub paths: Vec<PathTerm>,
     pub shard: Option<Shard>,
 }
 
@@ -94,7 +95,10 @@ pub struct WatchOptions {
 impl Selection {
     /// Whether it selects everything.
     pub fn is_empty(&self) -> bool {
-        self.labels.is_empty() && self.fields.is_empty() && self.shard.is_none()
+        self.labels.is_empty()
+            && self.fields.is_empty()
+            && self.paths.is_empty()
+            && self.shard.is_none()
     }
 }
 
@@ -218,10 +222,11 @@ impl Params {
         name: Option<&str>,
     ) -> Result<Selection, Status> {
         let labels = LabelSelector::parse_in(&self.label_selector, resource.minor())?;
-        let fields = match (FieldSelector::parse(&self.field_selector)?, name) {
-            (given, Some(name)) if given.is_empty() => FieldSelector::name(name),
-            (given, _) => given,
-        };
+        let mut fields = FieldSelector::parse(&self.field_selector)?;
+        let paths = std::mem::take(&mut fields.paths);
+        if let Some(name) = name.filter(|_| fields.is_empty()) {
+            fields = FieldSelector::name(name);
+        }
         conflicts?;
         let fields = fields.bind(resource)?;
         if name.is_some() && fields.required("metadata.name") != name {
@@ -232,6 +237,7 @@ impl Params {
         Ok(Selection {
             labels,
             fields,
+            paths,
             shard,
         })
     }

@@ -55,6 +55,20 @@ impl Why {
             Self::Invalid => "invalid",
         }
     }
+
+    /// For a caller whose request cannot be forwarded after all.
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::Write => "it is a write",
+            Self::Upgrade => "it upgrades its connection",
+            Self::Impersonation => "it impersonates",
+            Self::Anonymous => "it has no credentials",
+            Self::NonResource | Self::NotStored => "etcd does not hold what it names",
+            Self::Unservable => "watchcache cannot read what etcd holds",
+            Self::Accept => "watchcache writes none of the media types that it accepts",
+            Self::Invalid => "it is malformed",
+        }
+    }
 }
 
 /// Who sent a request, as far as the request itself cannot tell kube-apiserver.

@@ -3,6 +3,8 @@
 mod raw;
 mod string;
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 pub use self::raw::{check_raw, write_raw};
@@ -61,6 +63,19 @@ pub fn write_value(value: &Value, out: &mut Vec<u8>) {
                 out.push(b',');
             }
             close(b'}', out);
+        }
+    }
+}
+
+/// What a selector compares: a string, or a number or a flag as JSON has it.
+pub fn scalar_text(value: &Value) -> Option<Cow<'_, str>> {
+    match value {
+        Value::String(text) => Some(text.into()),
+        Value::Null | Value::Array(_) | Value::Object(_) => None,
+        scalar => {
+            let mut out = Vec::new();
+            write_value(scalar, &mut out);
+            String::from_utf8(out).ok().map(Cow::Owned)
         }
     }
 }

@@ -28,7 +28,8 @@ impl Mask {
             let is_new = self.fields & 1 << index == 0;
             self.fields |= 1 << index;
             let inner = inner.filter(|inner| matches!(inner.form, Form::Kind | Form::Struct));
-            let Some(inner) = inner.filter(|_| field.shape != Shape::Map && !rest.is_empty()) else {
+            let Some(inner) = inner.filter(|_| field.shape != Shape::Map && !rest.is_empty())
+            else {
                 self.parts.retain(|(at, _)| *at != index);
                 continue;
             };

@@ -214,15 +214,7 @@ impl<'a> Object<'a> {
                 ..
             } => {
                 let tree = tree.get_or_init(|| served_tree(*resource, text).unwrap_or_default());
-                match jsonpath::at(&tree[first], rest) {
-                    Value::String(text) => Some(text.into()),
-                    Value::Null | Value::Array(_) | Value::Object(_) => None,
-                    scalar => {
-                        let mut out = Vec::new();
-                        json::write_value(scalar, &mut out);
-                        String::from_utf8(out).ok().map(Cow::Owned)
-                    }
-                }
+                json::scalar_text(jsonpath::at(&tree[first], rest))
             }
         }
     }

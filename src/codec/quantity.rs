@@ -3,7 +3,7 @@
 use super::wire::{self, DELIMITED};
 
 /// A quantity is kept in billionths, which is as fine as Kubernetes counts.
-const UNIT: i128 = 1_000_000_000;
+pub const UNIT: i128 = 1_000_000_000;
 const MILLI: i128 = UNIT / 1000;
 /// Each is a thousand times the one before.
 const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
@@ -31,7 +31,7 @@ impl<'a> Quantity<'a> {
         Self::parse(text(payload)?)
     }
 
-    fn parse(text: &'a str) -> Option<Self> {
+    pub fn parse(text: &'a str) -> Option<Self> {
         let digits =
             |text: &'a str| text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
         let (whole, rest) = digits(text.strip_prefix(['-', '+']).unwrap_or(text));

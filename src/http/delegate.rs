@@ -13,6 +13,8 @@ use super::discovery::Page;
 use super::reply::Response;
 use super::{Api, Exchange};
 use crate::access::{Attributes, Credential, Notes, Peer, User, impersonates};
+use crate::api::fields::FieldSelector;
+use crate::api::options::Params;
 use crate::api::path;
 use crate::api::status::Status;
 use crate::apiserver::forward::{Caller, Forwarder, Why, wants_upgrade};
@@ -33,11 +35,23 @@ impl Api {
         exchange.can_forward =
             forwarder.impersonate || !matches!(Credential::of(request), Credential::Certificate(_));
         let why = match (foreseen(request), path::parse(target)) {
+            (Some(why), Ok(Some(_))) if selects_by_path(request) => {
+                return Err(unforwardable(why.explanation()));
+            }
             (Some(why), _) => why,
             (None, Ok(Some(path))) => {
                 exchange.caller = self.access.admit(request).await?;
                 let answer = self.resource(exchange, path).await;
                 match doubt(&answer).filter(|_| exchange.can_forward) {
+                    Some(why) if selects_by_path(&exchange.request) => {
+                        return match (why, answer) {
+                            (Why::Invalid, answer) => answer,
+                            (_, Err(cause)) if cause.needs_apiserver() => {
+                                Err(unforwardable(&cause.to_string()))
+                            }
+                            _ => Err(unforwardable(why.explanation())),
+                        };
+                    }
                     Some(why) => why,
                     None => return answer,
                 }
@@ -105,6 +119,20 @@ fn foreseen(request: &Parts) -> Option<Why> {
     } else {
         matches!(Credential::of(request), Credential::None).then_some(Why::Anonymous)
     }
+}
+
+/// Whether it is a read whose field selector kube-apiserver would refuse.
+fn selects_by_path(request: &Parts) -> bool {
+    let params = Params::from_query(request.uri.query().unwrap_or_default());
+    request.method == Method::GET
+        && params.is_ok_and(|params| FieldSelector::has_paths(&params.field_selector))
+}
+
+fn unforwardable(why: &str) -> ReadError {
+    let message = format!(
+        "only watchcache selects by a path that begins with a dot, and only kube-apiserver can answer this request: {why}"
+    );
+    Status::bad_request(message).into()
 }
 
 /// Why this outcome of a read must not be the last word, if it must not.

@@ -153,7 +153,10 @@ impl Api {
         let (watch, form) = (verb == Verb::Watch, style.media.form);
         let resource = &target.served.resource;
         let compresses = gzip::is_wanted(&exchange.request.headers)
-            && (!watch || resource.settings.is_on(Feature::WatchListCompression, resource.minor()));
+            && (!watch
+                || resource
+                    .settings
+                    .is_on(Feature::WatchListCompression, resource.minor()));
         let room = room(exchange, compresses);
         if exchange.can_forward && self.reads.catalog().may_fail_midway(&target.served, watch) {
             let why = "some of its objects can be served only by kube-apiserver";
@@ -182,8 +185,7 @@ impl Api {
             .list(target, &params, measure, &room, &mut exchange.trace)
             .await?;
         let mut renderer = self.reads.renderer(&target.served, form);
-        if compresses && gzip::assemble::suits(&self.reads, &listing, renderer.encoder(), style)
-        {
+        if compresses && gzip::assemble::suits(&self.reads, &listing, renderer.encoder(), style) {
             let served = target.served.clone();
             return gzip::assemble::list(&self.reads, listing, renderer, style, served).await;
         }

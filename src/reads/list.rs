@@ -100,7 +100,9 @@ impl Reads {
         let (served, from_mirror) = (&scope.target.served, source.snapshot().is_some());
         let start = options.start.as_deref();
         // What etcd sends is not kept, so it cannot be measured later.
-        let renderer = measure.filter(|_| !from_mirror).map(|form| self.renderer(served, form));
+        let renderer = measure
+            .filter(|_| !from_mirror)
+            .map(|form| self.renderer(served, form));
         let search = Search {
             scope,
             range: &start.map_or_else(|| scope.range.clone(), |start| scope.resumed_at(start)),
@@ -122,7 +124,10 @@ impl Reads {
             };
             served.metrics.listed(index, survey.fetched, survey.matched);
         }
-        Ok(Ok((meta(&source, scope, options, &survey, &self.remainders).await?, survey)))
+        Ok(Ok((
+            meta(&source, scope, options, &survey, &self.remainders).await?,
+            survey,
+        )))
     }
 }
 

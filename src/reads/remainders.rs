@@ -29,7 +29,9 @@ impl Remainders {
         len: usize,
         after: &KeyRange,
     ) -> usize {
-        let key = |entry: Option<&Arc<Entry>>| Some((entry?.id()?, after.end.clone(), snapshot.revision()));
+        let key = |entry: Option<&Arc<Entry>>| {
+            Some((entry?.id()?, after.end.clone(), snapshot.revision()))
+        };
         let known = key(first).and_then(|key| self.0.get(&key)?.checked_sub(len));
         let count = known.unwrap_or_else(|| snapshot.range(after).count());
         if let Some(next) = key(snapshot.range(after).next()) {

@@ -124,7 +124,8 @@ impl Renderer {
             return Ok(());
         }
         let mut item = Vec::with_capacity(entry.value.len() * 2);
-        let ages = self.encoder
+        let ages = self
+            .encoder
             .item(stored_value(entry), revision.0, &mut item)
             .map_err(|cause| undecodable(entry, cause))?;
         self.effort += match self.form.format {

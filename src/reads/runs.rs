@@ -102,7 +102,12 @@ impl Reads {
 
     /// Takes the initial events out of `watching`, if they are the same for other watchers. The
     /// first event of a table is not: it names the columns.
-    pub fn event_runs(&self, watching: &mut Watching, served: &Arc<Served>, form: Form) -> Option<Runs> {
+    pub fn event_runs(
+        &self,
+        watching: &mut Watching,
+        served: &Arc<Served>,
+        form: Form,
+    ) -> Option<Runs> {
         let is_shared = !matches!(form.view, View::Table(..)) && self.cache.capacity() > 0;
         let matches = is_shared.then(|| watching.take_initial())??;
         Some(self.runs(matches, served, form, Framing::Events))
@@ -126,7 +131,9 @@ impl Runs {
     /// A cached run knows its own. Ask before taking any.
     pub async fn items_len(&mut self, renderer: &mut Renderer) -> Result<usize, ReadError> {
         let mut len = 0;
-        while self.form.format == Format::Protobuf && let Some(cut) = self.cut().await? {
+        while self.form.format == Format::Protobuf
+            && let Some(cut) = self.cut().await?
+        {
             len += match self.cached(&cut) {
                 Some(run) => run.crc.amount() as usize,
                 None => renderer.items_len(&cut.entries).await?,
@@ -229,7 +236,9 @@ async fn make(mut renderer: Renderer, cut: Cut) -> Result<Arc<Run>, ReadError> {
     let mut plain = Vec::with_capacity(LEAST * 4);
     for entry in &cut.entries {
         match cut.framing {
-            Framing::Events => renderer.event(EventKind::Added, entry, entry.mod_revision, &mut plain),
+            Framing::Events => {
+                renderer.event(EventKind::Added, entry, entry.mod_revision, &mut plain)
+            }
             framing => {
                 let is_first = framing == Framing::FirstItems && plain.is_empty();
                 renderer.list_item(entry, is_first, &mut plain)

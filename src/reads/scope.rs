@@ -8,7 +8,7 @@ use crate::api::path::validate_segment;
 use crate::api::shard::ShardKey;
 use crate::api::status::Status;
 use crate::catalog::{Served, label_term, node_term, stored_value, summary};
-use crate::codec::{self, Object};
+use crate::codec::{self, DecodeError, Object, PathFilter};
 use crate::store::{Entry, Key, KeyRange, Snapshot, Term};
 
 /// What a request names: a resource, and perhaps a namespace and an object.
@@ -92,6 +92,7 @@ pub(super) struct Scope {
     /// `/NAME`, if a selector requires one.
     ending: Option<String>,
     pub selection: Selection,
+    paths: Option<Box<PathFilter>>,
 }
 
 /// An index term that every match has.
@@ -130,7 +131,12 @@ impl Scope {
             Some(key) => KeyRange::single(key),
             None => KeyRange::prefix(narrowed.clone()),
         };
+        let paths = match &selection.paths[..] {
+            [] => None,
+            terms => Some(PathFilter::new(&target.served.resource, terms)?.into()),
+        };
         Ok(Arc::new(Self {
+            paths,
             ending: name.map(|name| format!("/{name}")),
             target,
             named,
@@ -194,23 +200,31 @@ impl Scope {
             return Ok(false);
         }
         self.target.check_readable(entry)?;
-        if self.selection.is_empty() {
+        let selected = self
+            .has_own_terms(entry)
+            .and_then(|holds| match &self.paths {
+                Some(paths) if holds => paths.matches(stored_value(entry), entry.mod_revision.0),
+                _ => Ok(holds),
+            });
+        selected.map_err(|cause| ReadError::Undecodable {
+            key: entry.key.clone(),
+            cause,
+        })
+    }
+
+    /// Whether the terms that Kubernetes itself has select the entry.
+    fn has_own_terms(&self, entry: &Entry) -> Result<bool, DecodeError> {
+        let (served, selection) = (&self.target.served, &self.selection);
+        if selection.labels.is_empty() && selection.fields.is_empty() && selection.shard.is_none() {
             return Ok(true);
         }
-        let served = &self.target.served;
         if served.has_summaries
             && let Some(verdict) =
                 summary::matches(entry.summary(), &served.resource.fields, &self.selection)
         {
             return Ok(verdict);
         }
-        let object =
-            Object::open(Some(&served.resource), stored_value(entry)).map_err(|cause| {
-                ReadError::Undecodable {
-                    key: entry.key.clone(),
-                    cause,
-                }
-            })?;
+        let object = Object::open(Some(&served.resource), stored_value(entry))?;
         let in_shard = self.selection.shard.as_ref().is_none_or(|shard| {
             shard.contains(&match shard.key {
                 ShardKey::Uid => object.uid(),

@@ -1,17 +1,20 @@
-//! Gzip lists that are put together from cached runs.
+//! Gzip lists and streaming lists that are put together from cached runs.
 
 use std::io::Read;
+use std::process::Command;
 use std::time::Duration;
 
 use flate2::bufread::GzDecoder;
 use futures_util::future::join_all;
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use support::{Etcd, Http, Object, PROTOBUF, Sidecar};
+use support::{Etcd, Http, Object, PROTOBUF, Process, Sidecar, run, tool};
 use tokio::time::sleep;
 
 use crate::common::{CONFIGMAPS, config, store_all};
 
+const STREAMING: &str =
+    "watch=1&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true";
 const METADATA: &str = "as=PartialObjectMetadataList;v=v1;g=meta.k8s.io";
 
 /// The reply, which must be one member with nothing after it; `None` if it is not compressed.
@@ -131,5 +134,69 @@ async fn a_cached_row_never_shows_an_old_age() {
             );
         }
         sleep(Duration::from_millis(300)).await;
+    }
+}
+
+#[tokio::test]
+async fn go_curl_and_python_read_an_assembled_list() {
+    let (etcd, mut random) = (Etcd::start().await, fastrand::Rng::with_seed(3));
+    store_all(&etcd, (0..200).map(|index| varied(&mut random, index))).await;
+    let sidecar = Sidecar::on(etcd.url()).start().await;
+    let path = format!("{CONFIGMAPS}?pretty=false");
+    let url = sidecar.url("http") + &path;
+    let plain = inflated(&sidecar.http(), &path).await.unwrap();
+    let (mut curl, mut python) = (
+        Command::new("curl"),
+        Command::new(tool("python-kubernetes")),
+    );
+    curl.args(["-sS", "--noproxy", "*", "--compressed", &url]);
+    let program = "import sys, urllib3; sys.stdout.buffer.write(urllib3.request('GET', sys.argv[1], headers={'accept-encoding': 'gzip'}).data)";
+    python.args(["-c", program, &url]);
+    let kubectl = sidecar.kubectl();
+    for command in [curl, python, kubectl.command(&["get", "--raw", &path])] {
+        let name = command.get_program().to_owned();
+        assert!(
+            run(command, "").await.success().as_bytes() == plain,
+            "{name:?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn streaming_lists_are_compressed_from_1_37_and_later_events_are_not_held_back() {
+    let (etcd, mut random) = (Etcd::start().await, fastrand::Rng::with_seed(4));
+    store_all(&etcd, (0..100).map(|index| varied(&mut random, index))).await;
+    let release = |minor| Sidecar::on(etcd.url()).flag(format!("--kubernetes-version=1.{minor}"));
+    let (older, newer) = tokio::join!(release(36).start(), release(37).start());
+    let path = format!("{CONFIGMAPS}?{STREAMING}&timeoutSeconds=1");
+    let plain_watch = format!("{CONFIGMAPS}?watch=1&timeoutSeconds=1");
+    let table = "application/json;as=Table;v=v1;g=meta.k8s.io";
+    let (older_http, newer_http) = (older.http(), newer.http());
+    let compressed = ["application/json", "application/json", PROTOBUF, table].map(async |media| {
+        let http = newer.http().accept(media);
+        let (inflated, plain) = tokio::join!(inflated(&http, &path), http.get(&path));
+        assert!(inflated.as_deref() == Some(&plain.body[..]), "{media}");
+    });
+    let left_alone = tokio::join!(
+        inflated(&older_http, &path),
+        inflated(&newer_http, &plain_watch),
+        join_all(compressed)
+    );
+    assert_eq!((left_alone.0, left_alone.1), (None, None));
+
+    let kubectl = newer.kubectl();
+    let command = kubectl.command(&["get", "--raw", &format!("{CONFIGMAPS}?{STREAMING}")]);
+    let reader = Process::spawn("kubectl", command);
+    let has = async |text: &str| reader.log().contains(text);
+    reader
+        .until("has the state", async || has("initial-events-end").await)
+        .await;
+    for (name, size) in [("small", 1), ("large", 200_000)] {
+        etcd.store(&config(name).payload(&format!("{}{name}", "x".repeat(size))))
+            .await;
+        let end = format!("x{name}\"}}}}}}\n");
+        reader
+            .until("has the event", async || has(&end).await)
+            .await;
     }
 }

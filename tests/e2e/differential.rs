@@ -7,6 +7,7 @@ mod cases;
 mod changes;
 mod discovery;
 mod lists;
+mod paths;
 mod resources;
 mod scenarios;
 mod seeded;
@@ -66,6 +67,7 @@ async fn watchcache_answers_as_kube_apiserver_does() {
     failures.extend(verdicts.buffer_unordered(AT_ONCE).concat().await);
 
     failures.extend(discovery::lists_the_same_resources(&world).await);
+    failures.extend(paths::select_as_a_filter_over_json_does(&world).await);
     failures.extend(scenarios::tokens_cross_between_the_servers(&world).await);
     failures.extend(scenarios::changing_a_crd_ends_its_watches(&world).await);
     report(failures, cases.len());

@@ -68,7 +68,9 @@ impl Content {
                 after,
                 ..age
             }),
-            Self::Fixed(text) => [&before, text.as_str().unwrap_or_default(), after].concat().into(),
+            Self::Fixed(text) => [&before, text.as_str().unwrap_or_default(), after]
+                .concat()
+                .into(),
         }
     }
 }

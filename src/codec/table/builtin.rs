@@ -131,9 +131,9 @@ impl Cell {
             Self::Text(path) => text(object, path).into(),
             Self::TextOr(path, other) => or(text(object, path), other).into(),
             Self::Number(path) => number(object, path).into(),
-            Self::NumberOr(path, other) => {
-                at(object, path).as_i64().map_or(other.into(), Content::from)
-            }
+            Self::NumberOr(path, other) => at(object, path)
+                .as_i64()
+                .map_or(other.into(), Content::from),
             Self::Ratio(part, all) => {
                 format!("{}/{}", number(object, part), number(object, all)).into()
             }

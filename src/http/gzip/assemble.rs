@@ -34,7 +34,9 @@ pub async fn list(
     let mut runs = reads.list_runs(&mut listing, &served, style.media.form);
     let (mut start, mut end) = (Vec::new(), Vec::new());
     let items_len = runs.items_len(&mut renderer).await?;
-    renderer.encoder().list_start(&listing.meta, items_len, &mut start);
+    renderer
+        .encoder()
+        .list_start(&listing.meta, items_len, &mut start);
     renderer.encoder().list_end(&listing.meta, false, &mut end);
     let mut list = List {
         runs,

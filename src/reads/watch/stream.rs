@@ -96,7 +96,10 @@ impl Watching {
 
     /// Whether it begins with a state, and a bookmark that marks the end of that.
     pub fn is_streaming_list(&self) -> bool {
-        let initial = self.running.as_ref().and_then(|(running, ..)| running.initial.as_ref());
+        let initial = self
+            .running
+            .as_ref()
+            .and_then(|(running, ..)| running.initial.as_ref());
         initial.is_some_and(|initial| initial.end_bookmark.is_some())
     }
 

@@ -12,10 +12,21 @@ use crate::codec::table::{Content, age};
 /// All that a pod's row is read from. Pods are many, and this is a tenth of one.
 pub static FIELDS: LazyLock<Mask> = LazyLock::new(|| {
     let wanted: [(&str, &[&str]); 7] = [
-        ("metadata", &["name", "annotations", "creationTimestamp", "deletionTimestamp"]),
+        (
+            "metadata",
+            &[
+                "name",
+                "annotations",
+                "creationTimestamp",
+                "deletionTimestamp",
+            ],
+        ),
         ("spec", &["nodeName", "readinessGates", "containers.name"]),
         ("spec.initContainers", &["name", "restartPolicy"]),
-        ("status", &["phase", "reason", "nominatedNodeName", "podIP", "podIPs"]),
+        (
+            "status",
+            &["phase", "reason", "nominatedNodeName", "podIP", "podIPs"],
+        ),
         ("status.conditions", &["type", "status", "reason"]),
         ("status.containerStatuses", CONTAINER_STATUS),
         ("status.initContainerStatuses", CONTAINER_STATUS),
@@ -24,13 +35,21 @@ pub static FIELDS: LazyLock<Mask> = LazyLock::new(|| {
     let mut mask = Mask::default();
     for (parent, paths) in wanted {
         for path in paths {
-            mask.add(pod, &Vec::from_iter(parent.split('.').chain(path.split('.'))));
+            mask.add(
+                pod,
+                &Vec::from_iter(parent.split('.').chain(path.split('.'))),
+            );
         }
     }
     mask
 });
 const CONTAINER_STATUS: &[&str] = &[
-    "name", "ready", "started", "restartCount", "state", "lastState.terminated.finishedAt",
+    "name",
+    "ready",
+    "started",
+    "restartCount",
+    "state",
+    "lastState.terminated.finishedAt",
 ];
 
 /// A pod, with its init containers split at the first that holds it up.
