@@ -107,7 +107,7 @@
 #max-connections: 20000
 # Open watches.
 #max-watchers: 100000
-# Lists in progress, and those of them that etcd answers.
+# Lists in progress, which priority levels share, and those of them that etcd answers.
 #max-lists: 1000
 #max-forwarded-lists: 16
 # Watches that etcd answers while the mirror is past its ceiling.

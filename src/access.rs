@@ -4,7 +4,9 @@ mod attributes;
 mod cache;
 mod identity;
 mod notes;
+mod priority;
 mod reviews;
+mod turns;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -137,6 +139,9 @@ impl Access {
     pub async fn permit(&self, caller: &Caller, asked: &Attributes<'_>) -> Result<(), Status> {
         if let Some(notes) = &caller.notes {
             notes.note_request(asked);
+        }
+        if let (Rule::Cluster(reviews), Some(user)) = (&self.rule, &caller.user) {
+            reviews.priorities.classify(user, asked);
         }
         match (&self.rule, &caller.user) {
             (Rule::Cluster(reviews), Some(user)) => reviews.permit(user, asked).await,

@@ -49,6 +49,8 @@ pub enum Error {
     Plugin(PathBuf, String),
     #[error("an authorizer of kube-apiserver failed: {0}")]
     Authorizer(String),
+    #[error("too many of this caller's requests wait for a review: {0}; try again shortly")]
+    Crowded(crate::fairness::Full),
     /// With no detail, since the answer to a TokenReview repeats the token.
     #[error("kube-apiserver's answer is not the expected JSON")]
     Garbled,

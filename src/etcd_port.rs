@@ -18,7 +18,6 @@ use http::header::CONTENT_TYPE;
 use http::request::Parts;
 use http::{HeaderMap, Request, Version};
 use hyper::body::Incoming;
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use tonic::body::Body;
@@ -26,6 +25,7 @@ use tonic::body::Body;
 use self::permission::Permission;
 use crate::access::Credential;
 use crate::descriptors::Claimant;
+use crate::fairness::Limit;
 use crate::memory::Account;
 use crate::metrics;
 use crate::net::{ConnectionState, Handler};
@@ -67,9 +67,9 @@ pub struct Port {
     etcd: Arc<Etcd>,
     permission: Permission,
     /// For watches that etcd must serve from a past revision itself.
-    catch_ups: Arc<Semaphore>,
+    catch_ups: Arc<Limit>,
     settings: Settings,
-    watchers: Arc<Semaphore>,
+    watchers: Arc<Limit>,
     draining: CancellationToken,
 }
 
@@ -88,12 +88,12 @@ impl Port {
         store: Arc<Store>,
         etcd: Arc<Etcd>,
         settings: Settings,
-        watchers: Arc<Semaphore>,
+        watchers: Arc<Limit>,
         draining: CancellationToken,
     ) -> impl Handler {
         let port = Arc::new(Self {
             permission: Permission::new(store.clone(), etcd.clone()),
-            catch_ups: Arc::new(Semaphore::new(settings.max_catch_ups)),
+            catch_ups: Limit::new("catch-ups", settings.max_catch_ups),
             store,
             etcd,
             settings,

@@ -29,6 +29,8 @@ mod descriptors;
 #[cfg(feature = "server")]
 mod etcd_port;
 #[cfg(feature = "server")]
+mod fairness;
+#[cfg(feature = "server")]
 mod grpc;
 #[cfg(feature = "server")]
 mod http;

@@ -7,6 +7,7 @@
 mod account;
 mod allocator;
 mod replies;
+mod shares;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};

@@ -35,6 +35,8 @@ metrics! {
     pub CONNECTIONS: IntGaugeVec = IntGaugeVec::new(Opts::new("watchcache_connections", "Open client connections."), &["listener"]);
     pub WATCHERS: IntGauge = IntGauge::new("watchcache_watchers", "Open watches.");
     LIMITED: IntCounterVec = IntCounterVec::new(Opts::new("watchcache_limited_total", "Requests refused and clients dropped at a limit."), &["limit"]);
+    pub QUEUED: IntGaugeVec = IntGaugeVec::new(Opts::new("watchcache_queued_requests", "Requests that wait for their turn at a limit."), &["limit"]);
+    pub REJECTED: IntCounterVec = IntCounterVec::new(Opts::new("watchcache_rejected_requests_total", "Requests refused at a shared limit, by priority level."), &["limit", "priority_level", "reason"]);
     pub REVIEWS: IntCounterVec = IntCounterVec::new(Opts::new("watchcache_reviews_total", "Reviews of tokens and of access that kube-apiserver was asked for."), &["kind", "outcome"]);
     pub FORWARDED: IntCounterVec = IntCounterVec::new(Opts::new("watchcache_apiserver_forwards_total", "Requests passed on to kube-apiserver."), &["reason"]);
     pub LOG_DROPS: IntCounter = IntCounter::new("watchcache_log_lines_dropped_total", "Log lines that were dropped because standard error was not read fast enough.");
@@ -54,6 +56,24 @@ fn seconds(name: &str, help: &str) -> HistogramOpts {
 /// Counts a request that was refused, or a client that was dropped, at `limit`.
 pub fn count_limited(limit: &str) {
     LIMITED.with_label_values(&[limit]).inc();
+}
+
+/// Drops the series of the priority levels that have been deleted. The default level has no name.
+pub fn forget_levels_except(names: &[String]) {
+    for series in REJECTED
+        .collect()
+        .iter()
+        .flat_map(|family| family.get_metric())
+    {
+        // A series has its labels in alphabetical order, as they are declared.
+        let labels = Vec::from_iter(series.get_label().iter().map(|label| label.value()));
+        if let [_, level, _] = labels[..]
+            && !level.is_empty()
+            && !names.iter().any(|name| name == level)
+        {
+            _ = REJECTED.remove_label_values(&labels);
+        }
+    }
 }
 
 /// Counts something in a gauge for as long as it lives.

@@ -14,7 +14,6 @@ mod watch;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 pub use self::cache::{Budget, RenderCache};
@@ -31,6 +30,7 @@ use crate::api::options::{At, Params};
 use crate::api::path::ResourcePath;
 use crate::api::status::Status;
 use crate::catalog::{Catalog, Emptiness, Served};
+use crate::fairness::Limit;
 use crate::metrics;
 use crate::store::{Entry, Query, Revision, Shape, Source, Trace, Want};
 
@@ -53,8 +53,8 @@ pub struct Reads {
     cache: Arc<RenderCache>,
     remainders: Remainders,
     settings: Settings,
-    lists: Arc<Semaphore>,
-    watchers: Arc<Semaphore>,
+    seats: Arc<Limit>,
+    watchers: Arc<Limit>,
     /// Once cancelled, every watch sends a last bookmark and ends.
     draining: CancellationToken,
 }
@@ -70,8 +70,8 @@ impl Reads {
             cache: Arc::new(RenderCache::new(settings.cache_budget)),
             remainders: Remainders::default(),
             settings,
-            lists: Arc::new(Semaphore::new(settings.max_lists)),
-            watchers: Arc::new(Semaphore::new(settings.max_watchers)),
+            seats: Limit::of_seats("lists", settings.max_lists),
+            watchers: Limit::new("watchers", settings.max_watchers),
             draining,
         })
     }
@@ -81,7 +81,7 @@ impl Reads {
     }
 
     /// The permits under the limit on watches, which all front ends share.
-    pub fn watchers(&self) -> &Arc<Semaphore> {
+    pub fn watchers(&self) -> &Arc<Limit> {
         &self.watchers
     }
 
@@ -138,6 +138,7 @@ impl Reads {
         target.check_servable()?;
         let name = &target.name.clone().unwrap_or_default();
         let key = target.key(name)?;
+        self.take_seat(room, false).await?;
         let found = async {
             let source = target
                 .served
@@ -153,6 +154,17 @@ impl Reads {
         target.check_readable(&entry)?;
         room.reserve_for(&entry).await;
         Ok(entry)
+    }
+
+    /// The seat lasts until the reply's last byte, or until its `room` is released.
+    async fn take_seat(&self, room: &Room, is_list: bool) -> Result<(), Status> {
+        let seated = self.seats.take_seat(room.ticket(), is_list).await;
+        seated.map_err(|full| {
+            Status::too_many_requests(match &*room.ticket().flow().level.name {
+                "" => "too many lists are open (--max-lists); try again shortly".to_owned(),
+                level => format!("too many requests in the priority level {level:?}: {full} (--max-lists); try again shortly"),
+            })
+        })
     }
 
     /// Moves `target` to the CRD that `source` holds. Returns whether that changed it.
@@ -180,16 +192,6 @@ impl Reads {
         }
         Ok(())
     }
-}
-
-/// A permit among the open `what`, which the flag `--max-WHAT` limits.
-fn admit(permits: &Arc<Semaphore>, what: &str) -> Result<OwnedSemaphorePermit, Status> {
-    permits.clone().try_acquire_owned().map_err(|_| {
-        metrics::count_limited(what);
-        Status::too_many_requests(format!(
-            "too many {what} are open (--max-{what}); try again shortly"
-        ))
-    })
 }
 
 fn want(at: At) -> Want {

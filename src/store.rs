@@ -21,7 +21,7 @@ mod watch;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 
 pub use self::error::Error;
 pub use self::kv::{Key, KeyRange, KeyValue, Revision};
@@ -40,7 +40,8 @@ pub use self::router::{Gates, Query, Shape, Want};
 pub use self::source::{Pages, Source};
 pub use self::status::Unavailable;
 use self::watch::CatchUp;
-pub use self::watch::{Admission, Feed};
+pub use self::watch::{Admission, Feed, Observer};
+use crate::fairness::{Limit, Permit, Ticket};
 use crate::memory::Meters;
 use crate::metrics::StoreMetrics;
 
@@ -68,8 +69,8 @@ pub struct Store {
     mirror: Arc<Mirror>,
     catch_up: Arc<CatchUp>,
     gates: Gates,
-    forwarded_lists: Arc<Semaphore>,
-    forwarded_watches: Arc<Semaphore>,
+    forwarded_lists: Arc<Limit>,
+    forwarded_watches: Arc<Limit>,
     pages: Semaphore,
 }
 
@@ -102,8 +103,8 @@ impl Store {
             mirror,
             catch_up,
             gates: settings.gates,
-            forwarded_lists: Arc::new(Semaphore::new(settings.max_forwarded_lists)),
-            forwarded_watches: Arc::new(Semaphore::new(settings.max_forwarded_watches)),
+            forwarded_lists: Limit::new("forwarded-lists", settings.max_forwarded_lists),
+            forwarded_watches: Limit::new("forwarded-watches", settings.max_forwarded_watches),
             pages: Semaphore::new(PAGES_AT_ONCE),
         };
         (Arc::new(store), tasks)
@@ -133,7 +134,9 @@ impl Store {
     }
 
     /// Waits for a permit under the cap on lists that etcd answers.
-    pub async fn queue_list(&self) -> Option<OwnedSemaphorePermit> {
-        self.forwarded_lists.clone().acquire_owned().await.ok()
+    pub async fn queue_list(&self) -> Option<Permit> {
+        self.forwarded_lists
+            .acquire_eventually(&Ticket::current())
+            .await
     }
 }

@@ -6,6 +6,7 @@ mod client;
 mod clients;
 mod data;
 mod etcd_port;
+mod fairness;
 mod growth;
 mod load;
 mod pods;
@@ -59,6 +60,8 @@ enum Table {
     Data,
     /// Many watchers, many lists, and writes at full speed
     Load,
+    /// A polite client beside one that lists on 200 connections
+    Fairness,
     /// Ten times the pods
     Growth,
 }
@@ -84,6 +87,7 @@ async fn main() -> anyhow::Result<()> {
                 Table::EtcdPort => etcd_port::run(&bench).await,
                 Table::Data => data::run(&bench).await,
                 Table::Load => load::run(&bench).await,
+                Table::Fairness => fairness::run(&bench).await,
                 Table::Growth => growth::run(&bench).await,
             }
         }

@@ -18,7 +18,7 @@ use crate::api::status::{Details, Status};
 pub struct Attributes<'a> {
     pub(super) verb: &'a str,
     /// Set for a non-resource URL, which has none of the attributes below.
-    path: Option<&'a str>,
+    pub(super) path: Option<&'a str>,
     pub(super) group: &'a str,
     version: &'a str,
     pub(super) resource: &'a str,

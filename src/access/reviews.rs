@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::StatusCode;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -10,6 +11,8 @@ use serde_json::{Value, json};
 use super::attributes::Attributes;
 use super::cache::{Answer, Cache, digest};
 use super::identity::{User, UserInfo};
+use super::priority::Priorities;
+use super::turns::Turns;
 use crate::api::status::Status;
 use crate::apiserver::{ApiServer, Error};
 use crate::metrics;
@@ -23,6 +26,8 @@ pub struct Lifetimes {
 }
 
 pub struct Reviews {
+    pub priorities: Arc<Priorities>,
+    turns: Turns,
     apiserver: Arc<ApiServer>,
     lifetimes: Lifetimes,
     /// `None` for a token that is not valid.
@@ -54,6 +59,8 @@ struct AccessStatus {
 impl Reviews {
     pub fn new(apiserver: Arc<ApiServer>, lifetimes: Lifetimes) -> Self {
         Self {
+            priorities: Arc::default(),
+            turns: Turns::new(),
             apiserver,
             lifetimes,
             users: Cache::new(),
@@ -80,10 +87,13 @@ impl Reviews {
     async fn review_token(&self, token: &[u8]) -> Result<Answer<Option<Arc<User>>>, Error> {
         const PATH: &str = "/apis/authentication.k8s.io/v1/tokenreviews";
         let spec = json!({"token": String::from_utf8_lossy(token)});
+        let question = digest(token);
+        let _turn = self.turns.for_token(&question).await?;
         let status = self.review::<TokenStatus>(PATH, spec).await;
         count("token", status.as_ref().map(|status| status.authenticated));
         let status = status?;
         let user = status.authenticated.then(|| User::new(status.user));
+        self.turns.note_bearer(&question, user.as_deref());
         Ok(Answer {
             size: user.as_ref().map_or(0, |user| user.size),
             value: user,
@@ -97,6 +107,7 @@ impl Reviews {
         asked: &Attributes<'_>,
     ) -> Result<Answer<Result<(), Arc<str>>>, Error> {
         const PATH: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+        let _turn = self.turns.for_access(user).await?;
         let status = self.review::<AccessStatus>(PATH, asked.review(user)).await;
         // One authorizer may fail and a later one allow. Without that, a failure is no refusal.
         let status =
@@ -138,5 +149,11 @@ fn count(kind: &str, passed: Result<bool, &Error>) {
 }
 
 fn undecided(question: &str, error: &Error) -> Status {
-    Status::unavailable(format!("cannot tell {question}: {error}"))
+    let message = format!("cannot tell {question}: {error}");
+    match error {
+        Error::Crowded(_) | Error::Refused(StatusCode::TOO_MANY_REQUESTS, _) => {
+            Status::too_many_requests(message)
+        }
+        _ => Status::unavailable(message),
+    }
 }

@@ -10,12 +10,12 @@ use http::header::CONTENT_LENGTH;
 use http_body::Frame;
 use http_body_util::{BodyStream, StreamBody};
 use hyper::body::Incoming;
-use tokio::sync::OwnedSemaphorePermit;
 use tonic::Status;
 use tonic::body::Body;
 
 use super::frame::{self, MAX_MESSAGE, Piece, Reader};
 use super::{Call, Response, WATCH, stopping, unavailable};
+use crate::fairness::Permit;
 use crate::store::origin::etcd::Link;
 
 /// Calls that may never end by themselves, so a shutdown does not wait for them.
@@ -63,7 +63,7 @@ impl Call {
     pub(super) async fn forward(
         &self,
         mut body: Body,
-        permit: Option<OwnedSemaphorePermit>,
+        permit: Option<Permit>,
     ) -> Result<Response, Status> {
         let stop = ENDLESS
             .contains(&self.head.uri.path())

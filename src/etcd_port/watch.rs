@@ -155,10 +155,12 @@ impl Session {
         } else if self.slots.contains_key(&id) {
             return Err(DUPLICATE_ID);
         }
-        let Ok(permit) = self.call.port.watchers.clone().try_acquire_owned() else {
-            metrics::count_limited("watchers");
-            return Err(TOO_MANY);
-        };
+        let permit = self
+            .call
+            .port
+            .watchers
+            .try_acquire(self.call.account.ticket());
+        let permit = permit.map_err(|_| TOO_MANY)?;
         let held = (permit, Counted::new(&metrics::WATCHERS));
         let asked = self.progress_wanted.subscribe();
         let watcher = Watcher {

@@ -18,6 +18,7 @@ use crate::api::options::Params;
 use crate::api::path;
 use crate::api::status::Status;
 use crate::apiserver::forward::{Caller, Forwarder, Why, wants_upgrade};
+use crate::fairness::Ticket;
 use crate::reads::ReadError;
 
 impl Api {
@@ -65,6 +66,7 @@ impl Api {
             (None, Err(fault)) => return Err(fault.into()),
         };
         exchange.verb = "forward";
+        Ticket::current().note_forwarded();
         let request = &mut exchange.request;
         let user = certified_user(request)?;
         let caller = Caller {

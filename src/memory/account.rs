@@ -1,7 +1,7 @@
 //! What one reply holds, and how promptly its client reads.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{Charge, ReplyBudget};
+use crate::fairness::{Flow, Reply, Ticket};
 
 /// A reply that has had nothing unsent for this long starts afresh as a prompt one.
 const FORGIVEN_AFTER: Duration = Duration::from_secs(1);
@@ -33,6 +34,7 @@ pub struct Account(pub(super) Arc<Inner>);
 pub(super) struct Inner {
     budget: Arc<ReplyBudget>,
     pub hang_up: HangUp,
+    pub ticket: Ticket,
     pub usage: Mutex<Usage>,
     released: AtomicWaker,
 }
@@ -85,7 +87,7 @@ impl Usage {
 }
 
 impl Account {
-    pub(super) fn new(budget: Arc<ReplyBudget>, hang_up: HangUp) -> Self {
+    pub(super) fn new(budget: Arc<ReplyBudget>, hang_up: HangUp, flow: Flow) -> Self {
         let usage = Mutex::new(Usage {
             reserved: 0,
             unsent: budget.unsent.charge(0),
@@ -95,12 +97,17 @@ impl Account {
             sent: 0,
             dropped: None,
         });
-        Self(Arc::new(Inner {
+        Self(Arc::new_cyclic(|this: &Weak<Inner>| Inner {
             budget,
             hang_up,
+            ticket: Ticket::new(flow, Some(this.clone())),
             usage,
             released: AtomicWaker::new(),
         }))
+    }
+
+    pub fn ticket(&self) -> &Ticket {
+        &self.0.ticket
     }
 
     /// Raises the reservation to `bytes`, if the budget has room now.
@@ -173,6 +180,21 @@ impl Account {
             true => Poll::Pending,
             false => Poll::Ready(()),
         }
+    }
+}
+
+impl Reply for Inner {
+    fn stalled(&self) -> Duration {
+        self.usage.lock().stalled(Instant::now())
+    }
+
+    fn waited(&self) -> Duration {
+        self.usage.lock().waited(Instant::now())
+    }
+
+    fn abort(&self) {
+        self.usage.lock().dropped.get_or_insert_with(Instant::now);
+        self.hang_up.stream.abort();
     }
 }
 

@@ -2,7 +2,8 @@
 //!
 //! New work waits once three quarters are taken, which leaves the rest to replies that are under
 //! way and to small ones. While anything waits, clients that have stopped reading are dropped. If
-//! that is not enough, so are those that read, the slowest first.
+//! that is not enough, so are those that read, the slowest first. Flows get room by their
+//! shares, and one that holds less than its share loses no reply to one that holds more.
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
@@ -17,7 +18,9 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::account::Inner;
+use super::shares::Shares;
 use super::{Account, HangUp, Meter, Meters};
+use crate::fairness::{Flow, Reply};
 use crate::metrics;
 
 /// A reply up to this size need not queue behind larger ones.
@@ -50,13 +53,25 @@ pub struct ReplyBudget {
 
 #[derive(Default)]
 struct Waiting {
-    /// New work, oldest first.
-    queue: VecDeque<Request>,
+    /// New work, by the ids of its level and its flow.
+    flows: FnvHashMap<(u64, u64), Queue>,
+    /// Replies that are under way.
+    paused: Vec<Waker>,
+}
+
+struct Queue {
+    flow: Flow,
+    /// Oldest first.
+    requests: VecDeque<Request>,
     /// The two ends of the queue take turns, so that a newcomer need not outlast a flood, and
     /// nobody waits for ever.
     newest_next: bool,
-    /// Replies that are under way.
-    paused: Vec<Waker>,
+}
+
+impl Queue {
+    fn since(&self) -> Option<Instant> {
+        self.requests.front().map(|oldest| oldest.since)
+    }
 }
 
 struct Request {
@@ -93,8 +108,8 @@ impl ReplyBudget {
         &self.meters
     }
 
-    pub fn open(self: &Arc<Self>, hang_up: HangUp) -> Account {
-        let account = Account::new(self.clone(), hang_up);
+    pub fn open(self: &Arc<Self>, hang_up: HangUp, flow: Flow) -> Account {
+        let account = Account::new(self.clone(), hang_up, flow);
         let (address, weak) = (Arc::as_ptr(&account.0).addr(), Arc::downgrade(&account.0));
         self.accounts.lock().insert(address, weak);
         account
@@ -118,11 +133,22 @@ impl ReplyBudget {
             || self.committed.get() <= (self.limit / 8).saturating_sub(bytes).max(self.limit / 64)
     }
 
+    /// One more eighth is open to flows that hold little, so that they need not wait until a
+    /// greedy one has been dropped.
+    fn fits_in_reserve(&self, bytes: usize, held: usize) -> bool {
+        held + bytes <= self.limit / 16 && self.used() + bytes <= self.limit / 8 * 7
+    }
+
     pub(super) async fn queue(&self, account: Account, bytes: usize) {
         let (granted, grant) = oneshot::channel();
         {
-            let queue = &mut self.waiting.lock().queue;
-            queue.push_back(Request {
+            let (flow, flows) = (account.ticket().flow(), &mut self.waiting.lock().flows);
+            let queue = flows.entry((flow.level.id, flow.id)).or_insert(Queue {
+                flow,
+                requests: VecDeque::new(),
+                newest_next: false,
+            });
+            queue.requests.push_back(Request {
                 account,
                 bytes,
                 since: Instant::now(),
@@ -151,11 +177,15 @@ impl ReplyBudget {
     /// Admits those who wait and drops those who do not read, for ever.
     pub async fn enforce(self: Arc<Self>) {
         loop {
-            let queued = self.admit();
+            let mut shares = self.shares();
+            let queued = self.admit(&mut shares);
             let excess = self.used().saturating_sub(self.limit);
             let is_urgent = excess > 0 || queued.is_some_and(|time| time > LONGEST_QUEUE);
             let wanted = excess.max(queued.map_or(0, |_| self.limit / 8));
-            self.drop_slowest(wanted, is_urgent);
+            // Nothing tells whose the old values are, so nobody is spared once they overdraw it.
+            let spared =
+                |account: &Inner| excess == 0 && shares.is_below_share(&account.ticket.flow());
+            self.drop_slowest(wanted, is_urgent, spared);
             if wanted > 0 {
                 sleep(BUSY_PERIOD).await;
             } else {
@@ -164,36 +194,71 @@ impl ReplyBudget {
         }
     }
 
-    /// Returns how long the oldest request that is left has waited.
-    fn admit(&self) -> Option<Duration> {
+    /// What each flow holds, if any waits.
+    fn shares(&self) -> Shares {
+        let mut shares = Shares::default();
+        if self.has_queue.load(Relaxed) {
+            for account in self.accounts() {
+                let bytes = account.usage.lock().committed.bytes();
+                if bytes > 0 {
+                    shares.add(&account.ticket.flow(), bytes);
+                }
+            }
+        }
+        shares
+    }
+
+    fn accounts(&self) -> Vec<Arc<Inner>> {
+        // Gathered first: an account that ends takes this lock.
+        Vec::from_iter(self.accounts.lock().values().filter_map(Weak::upgrade))
+    }
+
+    /// Gives room to those who wait. Returns how long the oldest request that is left has waited.
+    fn admit(&self, shares: &mut Shares) -> Option<Duration> {
         let waiting = &mut *self.waiting.lock();
         if self.has_room() {
             waiting.paused.drain(..).for_each(Waker::wake);
         }
-        waiting.queue.retain(|request| !request.granted.is_closed());
-        while let Some(last) = waiting.queue.len().checked_sub(1) {
-            let next = if waiting.newest_next { last } else { 0 };
-            if !self.fits(waiting.queue[next].bytes) {
+        waiting.flows.retain(|_, queue| {
+            queue
+                .requests
+                .retain(|request| !request.granted.is_closed());
+            !queue.requests.is_empty()
+        });
+        let mut queues = Vec::from_iter(waiting.flows.values_mut());
+        queues.iter().for_each(|queue| shares.add(&queue.flow, 0));
+        // Between equals the oldest goes first.
+        let turn =
+            |shares: &Shares, queue: &Queue| Some((shares.rank(&queue.flow), queue.since()?));
+        while let Some((_, queue)) = (queues.iter_mut())
+            .filter_map(|queue| Some((turn(shares, queue)?, queue)))
+            .min_by_key(|(turn, _)| *turn)
+        {
+            let last = queue.requests.len() - 1;
+            let next = if queue.newest_next { last } else { 0 };
+            let bytes = queue.requests[next].bytes;
+            if !self.fits(bytes) && !self.fits_in_reserve(bytes, shares.held(&queue.flow)) {
                 break;
             }
-            if let Some(request) = waiting.queue.remove(next) {
-                request.account.set_reserved(request.bytes);
+            if let Some(request) = queue.requests.remove(next) {
+                request.account.set_reserved(bytes);
                 _ = request.granted.send(());
             }
-            waiting.newest_next ^= true;
+            shares.add(&queue.flow, bytes);
+            queue.newest_next ^= true;
         }
-        self.has_queue.store(!waiting.queue.is_empty(), Relaxed);
-        waiting.queue.front().map(|oldest| oldest.since.elapsed())
+        let oldest = queues.iter().filter_map(|queue| queue.since()).min();
+        self.has_queue.store(oldest.is_some(), Relaxed);
+        oldest.map(|since| since.elapsed())
     }
 
     /// Drops the clients that are past the stall timeout, and then enough to free `wanted` bytes.
-    fn drop_slowest(&self, mut wanted: usize, is_urgent: bool) {
+    /// Those that are `spared` go only at the timeout.
+    fn drop_slowest(&self, mut wanted: usize, is_urgent: bool, spared: impl Fn(&Inner) -> bool) {
         if self.unsent.get() == 0 {
             return;
         }
-        let now = Instant::now();
-        // Gathered first: an account that ends takes this lock.
-        let accounts = Vec::from_iter(self.accounts.lock().values().filter_map(Weak::upgrade));
+        let (now, accounts) = (Instant::now(), self.accounts());
         let mut slow = Vec::new();
         for account in &accounts {
             let usage = account.usage.lock();
@@ -218,6 +283,8 @@ impl ReplyBudget {
             if stalled >= self.stall_timeout {
                 metrics::count_limited("stall");
                 tracing::warn!(limit = ?self.stall_timeout, "dropped a client that had stopped reading (--stall-timeout)");
+            } else if spared(account) {
+                continue;
             } else if wanted > 0 {
                 metrics::count_limited("reply-memory");
                 tracing::warn!(
@@ -227,8 +294,7 @@ impl ReplyBudget {
             } else {
                 break;
             }
-            account.usage.lock().dropped = Some(now);
-            account.hang_up.stream.abort();
+            account.abort();
             // Nothing tells whose the old values are, so see what one reader frees before the next.
             let pinned = if stalled.is_zero() {
                 self.meters.pinned()
@@ -257,12 +323,19 @@ mod tests {
     }
 
     fn open(budget: &Arc<ReplyBudget>) -> (Account, HangUp) {
+        open_as(budget, "anyone")
+    }
+
+    fn open_as(budget: &Arc<ReplyBudget>, flow: &str) -> (Account, HangUp) {
         let hang_up = HangUp {
             stream: AbortHandle::new_pair().0,
             connection: AbortHandle::new_pair().0,
             socket_is_full: Arc::new(true.into()),
         };
-        (budget.open(hang_up.clone()), hang_up)
+        (
+            budget.open(hang_up.clone(), Flow::unclassified(flow)),
+            hang_up,
+        )
     }
 
     #[tokio::test(start_paused = true)]
@@ -290,6 +363,27 @@ mod tests {
         assert_eq!(dropped(), [true; 3]);
         let hung_up = clients.map(|(_, ends)| ends.connection.is_aborted());
         assert_eq!(hung_up, [false, true, true], "those that kept their bytes");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_flow_that_holds_little_neither_waits_for_a_greedy_one_nor_pays_for_it() {
+        let budget = budget();
+        let (paused, paused_ends) = open_as(&budget, "polite");
+        let _unread = paused.hold(SMALL);
+        sleep(GRACE * 2).await;
+        let greedy = [(); 5].map(|()| open_as(&budget, "greedy"));
+        let _hoard = [0, 1, 2].map(|index| greedy[index].0.hold(PART));
+        for (account, _) in greedy[3..].iter().cloned() {
+            tokio::spawn(async move { account.reserve(SMALL * 4).await });
+        }
+        sleep(BUSY_PERIOD * 3).await;
+        let (polite, _) = open_as(&budget, "polite");
+        let reserved = timeout(BUSY_PERIOD * 3, polite.reserve(SMALL * 4)).await;
+        assert!(reserved.is_ok());
+        assert_eq!(budget.used(), PART * 3 + SMALL * 5);
+        sleep(GRACE).await;
+        assert!(greedy.iter().any(|(_, ends)| ends.stream.is_aborted()));
+        assert!(!paused_ends.stream.is_aborted());
     }
 
     #[tokio::test(start_paused = true)]

@@ -26,6 +26,7 @@ use super::reply::{self, Charged};
 use crate::access::{Certified, Peer};
 use crate::api::status::Status;
 use crate::descriptors::{self, Claimant};
+use crate::fairness::Flow;
 use crate::http::refusal;
 use crate::memory::{CONNECTION_BYTES, HangUp, ReplyBudget};
 use crate::metrics::{self, Counted};
@@ -81,7 +82,7 @@ impl ConnectionState {
 }
 
 /// What a listener serves. The request's extensions hold its [`Peer`], its [`ConnectionState`]
-/// and its reply's [`Account`](crate::memory::Account).
+/// and its reply's [`Account`](crate::memory::Account), whose ticket is the current one.
 pub trait Handler:
     Service<
         Request<Incoming>,
@@ -238,20 +239,32 @@ impl<S: Handler> Shared<S> {
             connection: reply::this_task(),
             socket_is_full: socket_is_full.clone(),
         };
+        let flow = match &peer.certified {
+            Some(certified) => Flow::unclassified(&certified.user.info.username),
+            None => Flow::unclassified(peer.address),
+        };
         let service = service_fn(move |mut request: Request<Incoming>| {
             note_use.store(true, Ordering::Relaxed);
             request.extensions_mut().insert(peer.clone());
             request.extensions_mut().insert(state.clone());
             let (handler, replies, whole) = (handler.clone(), replies.clone(), whole.clone());
+            let flow = flow.clone();
             async move {
                 let stream = reply::this_task();
-                let account = replies.open(HangUp { stream, ..whole });
+                let account = replies.open(HangUp { stream, ..whole }, flow);
                 request.extensions_mut().insert(account.clone());
                 let is_http2 = request.version() == Version::HTTP_2;
-                let response = match refused {
-                    None => handler.oneshot(request).await?,
+                let mut response = match refused {
+                    None => {
+                        account
+                            .ticket()
+                            .clone()
+                            .scope(handler.oneshot(request))
+                            .await?
+                    }
                     Some(why) => refusal(&request, Status::too_many_requests(why)),
                 };
+                account.ticket().annotate(response.headers_mut());
                 Ok::<_, Infallible>(response.map(|body| Charged::new(body, account, is_http2)))
             }
         });

@@ -90,6 +90,7 @@ impl Body for Charged {
                 if this.lingers {
                     ready!(this.account.poll_sent(cx, LEFT_BEHIND));
                 }
+                this.account.ticket().release_seat();
                 return Poll::Ready(this.trailers.take().map(|trailers| Ok(*trailers)));
             };
             if !this.is_whole {
@@ -111,6 +112,10 @@ impl Body for Charged {
             false => std::mem::take(&mut this.rest),
         };
         this.account.note_sent(part.len());
+        // Before the client has it, whose next request must find the seat free.
+        if this.is_end_stream() {
+            this.account.ticket().release_seat();
+        }
         Poll::Ready(Some(Ok(Frame::data(part))))
     }
 
@@ -132,5 +137,6 @@ impl Body for Charged {
 impl Drop for Charged {
     fn drop(&mut self) {
         self.end();
+        self.account.ticket().release_seat();
     }
 }

@@ -4,12 +4,10 @@
 
 use std::sync::Arc;
 
-use tokio::sync::OwnedSemaphorePermit;
-
 use super::matches::{Matches, NoRoom, Search, Survey};
 use super::remainders::Remainders;
 use super::scope::{Narrowing, Scope};
-use super::{ReadError, Reads, Renderer, Room, Target, admit, want};
+use super::{ReadError, Reads, Renderer, Room, Target, want};
 use crate::api::accept::{Form, Format};
 use crate::api::options::{At, ListOptions, Params};
 use crate::api::status::Status;
@@ -26,7 +24,6 @@ pub struct Listing {
     /// The stored size of the objects, if they are the mirror's.
     pub mirrored_bytes: usize,
     pub(super) matches: Matches,
-    _permit: OwnedSemaphorePermit,
 }
 
 impl Reads {
@@ -46,7 +43,7 @@ impl Reads {
             Ok::<_, ReadError>((options, scope))
         };
         let (mut options, mut scope) = parse(target)?;
-        let _permit = admit(&self.lists, "lists")?;
+        self.take_seat(room, true).await?;
         let listing = async {
             loop {
                 let source = target
@@ -67,7 +64,6 @@ impl Reads {
                             measured: survey.items_len,
                             mirrored_bytes: survey.mirrored_bytes,
                             matches: survey.matches,
-                            _permit,
                         });
                     }
                     Err(NoRoom(bytes)) => room.wait(bytes).await,

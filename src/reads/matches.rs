@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use super::scan::Scan;
 use super::scope::{Narrowing, Scope};
 use super::{ReadError, Reads, Renderer};
+use crate::fairness::Ticket;
 use crate::memory::Account;
 use crate::metrics;
 use crate::store::{Entry, Key, KeyRange, Source};
@@ -49,9 +50,14 @@ impl Room {
         self.wait(self.needed(1, entry.size(), entry.size())).await;
     }
 
-    /// Gives the reservation back before the reply ends.
+    pub(super) fn ticket(&self) -> &Ticket {
+        self.account.ticket()
+    }
+
+    /// Gives the reservation and the seat back before the reply ends.
     pub(super) fn release(&self) {
         self.account.release_to(0);
+        self.ticket().release_seat();
     }
 
     /// Call it while holding no snapshot.

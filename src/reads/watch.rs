@@ -11,7 +11,7 @@ pub use self::stream::Watching;
 use self::stream::{Initial, Running, Start};
 use super::matches::{NoRoom, Search};
 use super::scope::{Narrowing, Scope};
-use super::{ReadError, Reads, Room, Target, admit, want};
+use super::{ReadError, Reads, Room, Target, want};
 use crate::api::options::{Params, WatchOptions, WatchStart};
 use crate::api::status::Status;
 use crate::store::{self, Filter, KeyRange, Query, Revision, Shape, Snapshot, Trace, Want};
@@ -39,8 +39,17 @@ impl Reads {
         if self.draining.is_cancelled() {
             return Err(Status::too_many_requests("watchcache is shutting down; try again").into());
         }
-        let permit = admit(&self.watchers, "watchers")?;
+        let lists = matches!(parsed.0.start, WatchStart::State(_));
+        self.take_seat(room, lists).await?;
+        let permit = self.watchers.try_acquire(room.ticket()).map_err(|_| {
+            Status::too_many_requests(
+                "too many watchers are open (--max-watchers); try again shortly",
+            )
+        })?;
         let started = Box::pin(self.start_watch(target, params, parsed, room, trace)).await;
+        if !lists {
+            room.release();
+        }
         trace.record(&target.served.metrics, started.is_ok());
         match started {
             Ok(running) => Ok(Watching::new(running, permit)),
@@ -136,7 +145,7 @@ impl Reads {
         };
         let feed = admission
             .feed(filter, after.unwrap_or(source.revision()))
-            .capped();
+            .capped(room.ticket().clone());
         let definition = target.served.definition.as_ref().map(|(key, _)| {
             let range = KeyRange::single(key.clone());
             Box::new(admission.feed(Filter { range, term: None }, source.revision()))

@@ -1,7 +1,6 @@
 //! Why the store could not answer.
 
 use super::{Revision, origin};
-use crate::metrics;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
@@ -24,12 +23,4 @@ pub enum Error {
     Invalidated,
     #[error(transparent)]
     Origin(#[from] origin::Error),
-}
-
-impl Error {
-    /// Counts a refusal at the cap on forwarded `lists` or `watches`.
-    pub(super) fn busy(what: &'static str) -> Self {
-        metrics::count_limited(&format!("forwarded-{what}"));
-        Self::Busy(what)
-    }
 }

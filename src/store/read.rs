@@ -9,6 +9,7 @@ use super::mirror::{Phase, Snapshot, State};
 use super::origin::{self, Header};
 use super::router::{Conditions, decide};
 use super::{Error, Query, Reason, Route, Shape, Source, Store, Trace, Want};
+use crate::fairness::Ticket;
 
 /// How long a read waits for the mirror to reach a revision, as in kube-apiserver.
 pub const REVISION_WAIT: Duration = Duration::from_secs(3);
@@ -132,9 +133,15 @@ impl Store {
     }
 
     async fn read_origin(self: &Arc<Self>, query: Query) -> Result<Source, Error> {
-        let permit =
-            (query.shape != Shape::Get).then(|| self.forwarded_lists.clone().try_acquire_owned());
-        let permit = permit.transpose().map_err(|_| Error::busy("lists"))?;
+        let permit = match query.shape {
+            Shape::Get => None,
+            _ => Some(
+                self.forwarded_lists
+                    .acquire_if_owed(&Ticket::current())
+                    .await,
+            ),
+        };
+        let permit = permit.transpose().map_err(|_| Error::Busy("lists"))?;
         let (connection, header) = self.origin.shared().await?;
         let current = header.revision;
         let revision = match query.want {

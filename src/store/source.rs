@@ -3,10 +3,9 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use tokio::sync::OwnedSemaphorePermit;
-
 use super::origin::{Connection, Pager};
 use super::{Entry, Error, Key, KeyRange, Revision, Snapshot, Store, Term};
+use crate::fairness::Permit;
 
 /// Small enough that handling a page never holds up the runtime's other tasks.
 const MIRROR_PAGE: usize = 256;
@@ -27,7 +26,7 @@ struct Forwarded {
     connection: Arc<dyn Connection>,
     revision: Revision,
     /// A list's permit under the cap, kept until its last page.
-    _permit: Option<OwnedSemaphorePermit>,
+    _permit: Option<Permit>,
 }
 
 /// The entries of a range in key order. A clone continues from the same place.
@@ -53,7 +52,7 @@ impl Source {
         store: Arc<Store>,
         connection: Arc<dyn Connection>,
         revision: Revision,
-        _permit: Option<OwnedSemaphorePermit>,
+        _permit: Option<Permit>,
     ) -> Self {
         Self(Kind::Origin(Arc::new(Forwarded {
             store,

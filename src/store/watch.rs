@@ -12,8 +12,10 @@ use std::sync::Arc;
 
 pub(super) use self::catch_up::CatchUp;
 pub use self::feed::Feed;
+pub use self::observer::Observer;
 use super::mirror::{Generation, Phase};
 use super::{Error, Filter, Reason, Revision, Route, Store, Trace};
+use crate::fairness::Ticket;
 
 /// The right to watch. Taken before the client reads anything, so that a rebuild in between ends
 /// the watch.
@@ -36,8 +38,8 @@ impl Store {
     pub fn admit_watch(self: &Arc<Self>, trace: &mut Trace) -> Result<Admission, Error> {
         let admission = self.admit_any_watch();
         let (reason, error) = match self.mirror.state().phase() {
-            Phase::Overflowed if self.forwarded_watches.available_permits() == 0 => {
-                (Reason::Overflowed, Error::busy("watches"))
+            Phase::Overflowed if self.forwarded_watches.check(&Ticket::current()).is_err() => {
+                (Reason::Overflowed, Error::Busy("watches"))
             }
             Phase::Ready | Phase::Overflowed => return Ok(admission),
             Phase::Starting => (Reason::NotReady, Error::NotReady),

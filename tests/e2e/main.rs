@@ -13,6 +13,7 @@ mod deploy;
 mod differential;
 mod etcd_load;
 mod etcd_port;
+mod fairness;
 mod faults;
 mod grpc;
 mod harness;

@@ -7,6 +7,7 @@ mod decisions;
 mod forwarding;
 mod kubeconfigs;
 mod paths;
+mod priority;
 mod start;
 mod unservable;
 

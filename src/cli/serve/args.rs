@@ -163,7 +163,7 @@ pub struct Limits {
     /// Open watches
     #[arg(long, value_name = "N", value_parser = count, default_value = "100000")]
     pub max_watchers: usize,
-    /// Lists in progress
+    /// Lists in progress, with the watches that are sending their initial events. Priority levels share these seats
     #[arg(long, value_name = "N", value_parser = count, default_value = "1000")]
     pub max_lists: usize,
     /// Lists in progress that etcd answers

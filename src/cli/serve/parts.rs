@@ -81,6 +81,7 @@ impl Parts {
         workers.spawn(catalog::sweep(catalog.clone()));
         if let Some(cluster) = &plan.cluster {
             workers.spawn(coverage::follow(cluster.apiserver.clone(), catalog.clone()));
+            workers.spawn(cluster.reviews.priorities.clone().follow(catalog.clone()));
             workers.spawn(release::follow(
                 cluster.apiserver.clone(),
                 catalog.clone(),

@@ -23,6 +23,7 @@ use crate::etcd_port::messages::{
 };
 use crate::etcd_port::permission::Isolation;
 use crate::etcd_port::{Call, count};
+use crate::fairness::Ticket;
 use crate::store::{Filter, KeyRange, Reason, Revision, Route};
 
 /// How often a relayed watch of held keys is asked how far it has come.
@@ -156,8 +157,11 @@ impl Watcher {
     /// the permit, since a watch whose client does not read is not even polled.
     async fn queue_catch_up(&self) -> Option<oneshot::Receiver<()>> {
         let ((grant, granted), permits) = (oneshot::channel(), self.call.port.catch_ups.clone());
+        // The turn ends by itself, so there is no reply to take it back from.
+        let ticket = Ticket::new(self.call.account.ticket().flow(), None);
         tokio::spawn(async move {
-            let (_permit, (mut turn, taken)) = (permits.acquire().await, oneshot::channel());
+            let _permit = permits.acquire_eventually(&ticket).await;
+            let (mut turn, taken) = oneshot::channel();
             _ = grant.send(taken);
             _ = timeout(CATCH_UP_TIME, turn.closed()).await;
         });

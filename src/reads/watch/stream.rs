@@ -4,11 +4,11 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, Sleep, sleep_until};
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use super::event::{Event, EventKind, cut_at_failure, event};
+use crate::fairness::Permit;
 use crate::metrics::{self, Counted};
 use crate::reads::matches::Matches;
 use crate::reads::scope::Scope;
@@ -21,7 +21,7 @@ const CHANGES_AT_ONCE: usize = 256;
 
 /// Yields every matching event once and in order, or an error. No bookmark overtakes an event.
 pub struct Watching {
-    running: Option<(Box<Running>, OwnedSemaphorePermit, Counted)>,
+    running: Option<(Box<Running>, Permit, Counted)>,
     /// Delivered after the events that preceded it.
     error: Option<ReadError>,
 }
@@ -73,7 +73,7 @@ enum Step {
 }
 
 impl Watching {
-    pub(super) fn new(running: Running, permit: OwnedSemaphorePermit) -> Self {
+    pub(super) fn new(running: Running, permit: Permit) -> Self {
         Self {
             running: Some((Box::new(running), permit, Counted::new(&metrics::WATCHERS))),
             error: None,

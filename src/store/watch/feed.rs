@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use tokio::sync::OwnedSemaphorePermit;
-
 use super::Admission;
 use super::catch_up::Reader;
+use crate::fairness::{Permit, Ticket};
 use crate::store::mirror::{Phase, Subscription};
 use crate::store::{Batch, Error, Filter, Revision};
 
@@ -18,7 +17,8 @@ pub struct Feed {
     cursor: Revision,
     /// The last revision that the client can have seen, and so may resume from.
     told: Revision,
-    is_capped: bool,
+    /// Whose it is, if it is under the cap.
+    capped: Option<Ticket>,
     position: Position,
 }
 
@@ -26,7 +26,7 @@ enum Position {
     Unknown,
     History(Subscription),
     /// With its permit under the cap, once the mirror has overflowed.
-    Gap(Reader, Option<OwnedSemaphorePermit>),
+    Gap(Reader, Option<Permit>),
 }
 
 impl Feed {
@@ -36,7 +36,7 @@ impl Feed {
             filter: Arc::new(filter),
             cursor: after,
             told: Revision(0),
-            is_capped: false,
+            capped: None,
             position: Position::Unknown,
         };
         feed.join_history();
@@ -44,8 +44,8 @@ impl Feed {
     }
 
     /// Puts it under the cap on watches that go on while the mirror has overflowed.
-    pub fn capped(mut self) -> Self {
-        self.is_capped = true;
+    pub fn capped(mut self, ticket: Ticket) -> Self {
+        self.capped = Some(ticket);
         self
     }
 
@@ -124,9 +124,12 @@ impl Feed {
             self.position = Position::Gap(store.catch_up.reader(self.cursor), None);
             return Ok(None);
         };
-        if self.is_capped && permit.is_none() && store.mirror.state().phase() == Phase::Overflowed {
-            let acquired = store.forwarded_watches.clone().try_acquire_owned();
-            *permit = Some(acquired.map_err(|_| Error::busy("watches"))?);
+        if let Some(ticket) = &self.capped
+            && permit.is_none()
+            && store.mirror.state().phase() == Phase::Overflowed
+        {
+            let acquired = store.forwarded_watches.try_acquire(ticket);
+            *permit = Some(acquired.map_err(|_| Error::Busy("watches"))?);
         }
         let batch = tokio::select! {
             biased;

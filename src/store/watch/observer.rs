@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::store::mirror::{Interruption, Subscription};
-use crate::store::{Batch, Filter, State, Store};
+use crate::store::{Batch, Filter, KeyRange, State, Store};
 
 /// The changes that follow one state, for as long as history holds them.
 pub struct Observer {
@@ -14,7 +14,11 @@ pub struct Observer {
 impl Store {
     /// Waits for a state, and follows every change after it.
     pub async fn observe(&self) -> (Arc<State>, Observer) {
-        let range = self.range().clone();
+        self.observe_range(self.range().clone()).await
+    }
+
+    /// The same for the changes in `range` alone.
+    pub async fn observe_range(&self, range: KeyRange) -> (Arc<State>, Observer) {
         let filter = Arc::new(Filter { range, term: None });
         loop {
             let state = self.ready().await;

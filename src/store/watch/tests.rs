@@ -23,7 +23,10 @@ fn written(count: usize, size: usize) -> (Arc<Scripted>, Revision) {
 
 /// Watches from `after`, and checks that it gets every revision up to `last`.
 async fn resume(store: &Arc<Store>, after: Revision, last: Revision) {
-    let mut feed = store.admit_any_watch().feed(everything(), after).capped();
+    let mut feed = store
+        .admit_any_watch()
+        .feed(everything(), after)
+        .capped(crate::fairness::Ticket::current());
     assert_eq!(
         drain(&mut feed, last).await.unwrap(),
         Vec::from_iter(after.0 + 1..=last.0)
