@@ -51,6 +51,13 @@
 #authentication-token-webhook-cache-ttl: 10s
 #authorization-webhook-cache-authorized-ttl: 10s
 #authorization-webhook-cache-unauthorized-ttl: 10s
+# With [RBAC, Webhook], what the mirror's roles allow needs no review. Set it only if no authorizer
+# ahead of RBAC in kube-apiserver denies.
+#authorization-mode: [Webhook]
+# Examples: kube-apiserver's own values, to verify service account tokens here.
+#service-account-key-file: [/etc/kubernetes/pki/sa.pub]
+#service-account-issuer: [https://kubernetes.default.svc.cluster.local]
+#api-audiences: [https://kubernetes.default.svc.cluster.local]
 
 # ---- The etcd port: see docs/etcd-port.md
 

@@ -3,6 +3,7 @@
 mod attributes;
 mod cache;
 mod identity;
+mod local;
 mod notes;
 mod priority;
 mod reviews;
@@ -17,6 +18,8 @@ use http::uri::Authority;
 
 pub use self::attributes::Attributes;
 pub use self::identity::{Certified, Credential, Peer, User, impersonates};
+use self::local::Verdict;
+pub use self::local::{Issuer, Local};
 pub use self::notes::Notes;
 pub use self::reviews::{Lifetimes, Reviews};
 use crate::api::path::ResourcePath;
@@ -35,6 +38,8 @@ pub enum Reach {
 pub struct Settings {
     /// Set when the cluster decides, which it then does on every listener.
     pub cluster: Option<Arc<Reviews>>,
+    /// What is decided before the cluster is asked.
+    pub local: Arc<Local>,
     /// Set when client certificates are verified.
     pub allowed_names: Option<Vec<String>>,
     /// etcd demands credentials, so an open port would lend the sidecar's.
@@ -73,12 +78,20 @@ impl Caller {
         let user = self.user.clone();
         Self { user, notes: None }
     }
+
+    /// Tells the audit log what an authorizer decided. `reason` is called only if it is logged.
+    fn note_decision(&self, allowed: bool, reason: impl FnOnce() -> String) {
+        if let Some(notes) = &self.notes {
+            notes.note_decision(allowed, reason);
+        }
+    }
 }
 
 /// The rules of one listener.
 #[derive(Clone)]
 pub struct Access {
     rule: Rule,
+    local: Arc<Local>,
     serve_secrets: bool,
 }
 
@@ -99,6 +112,7 @@ impl Access {
         };
         Ok(Self {
             rule,
+            local: settings.local.clone(),
             serve_secrets: settings.serve_secrets,
         })
     }
@@ -114,7 +128,10 @@ impl Access {
             (Rule::Anyone | Rule::LocalHost, _) => None,
             (_, Credential::Certificate(user)) => Some(user.clone()),
             (Rule::Cluster(reviews), Credential::Token(token)) => {
-                Some(reviews.bearer(token).await?)
+                match self.local.bearer(token).await? {
+                    Some(user) => Some(user),
+                    None => Some(reviews.bearer(token).await?),
+                }
             }
             _ => return Err(Status::unauthorized()),
         };
@@ -144,7 +161,24 @@ impl Access {
             reviews.priorities.classify(user, asked);
         }
         match (&self.rule, &caller.user) {
-            (Rule::Cluster(reviews), Some(user)) => reviews.permit(user, asked).await,
+            (Rule::Cluster(reviews), Some(user)) => {
+                let verdict = self.local.authorize(user, asked);
+                if let Verdict::Allowed(grant) = &verdict {
+                    caller.note_decision(true, || grant.reason());
+                    return Ok(());
+                }
+                let mut decision = reviews.decide(user, asked).await?;
+                // A right that the mirror has seen revoked must not live on in a remembered review.
+                if verdict.contradicts(&decision) {
+                    reviews.forget(user, asked);
+                    decision = reviews.decide(user, asked).await?;
+                }
+                caller.note_decision(decision.allowed, || decision.reason.to_string());
+                match decision.allowed {
+                    true => Ok(()),
+                    false => Err(asked.refusal(user, &decision.reason)),
+                }
+            }
             (Rule::Cluster(_), None) => Err(Status::unauthorized()),
             _ if (asked.group, asked.resource) == ("", "secrets") && !self.serve_secrets => {
                 Err(Status::forbidden(

@@ -11,6 +11,7 @@ pub mod labels;
 pub mod nesting;
 pub mod options;
 pub mod path;
+pub mod rbac;
 pub mod resource;
 pub mod scanner;
 pub mod shard;

@@ -6,6 +6,7 @@
 
 mod clients;
 pub mod forward;
+mod health;
 mod impersonation;
 mod kubeconfig;
 mod plugin;
@@ -27,6 +28,7 @@ use tonic::body::Body;
 use tower::BoxError;
 
 use self::clients::{Clients, Owner};
+use self::health::Reachability;
 pub use self::impersonation::UserInfo;
 use crate::tls::{self, Reloading};
 
@@ -78,6 +80,7 @@ pub enum Sender {
 /// A request goes to the kubeconfig's server whatever its URI says, and has that user's credentials
 /// only if its [`Sender`] asks for them.
 pub struct ApiServer {
+    reachability: Reachability,
     clients: Reloading<Clients>,
     questions: Semaphore,
 }
@@ -96,6 +99,7 @@ impl ApiServer {
 
     fn load(kubeconfig: &Path, owner: Owner) -> Result<Self, tls::Error> {
         Ok(Self {
+            reachability: Reachability::default(),
             clients: clients::load(kubeconfig, owner)?,
             questions: Semaphore::new(QUESTIONS_AT_ONCE),
         })
@@ -115,15 +119,16 @@ impl ApiServer {
         let clients = self.clients.config();
         *request.uri_mut() = clients.locate(request.uri())?;
         *request.version_mut() = Version::HTTP_11;
-        match sender {
+        let sent = match sender {
             Sender::Sidecar => clients.send(request).await,
             Sender::Nobody => {
                 let response = clients.send_anonymously(request);
                 // A slow answer must not keep the pools of a replaced kubeconfig open.
                 drop(clients);
-                Ok(response.await.map_err(BoxError::from)?)
+                response.await.map_err(|error| BoxError::from(error).into())
             }
-        }
+        };
+        sent.inspect_err(|_| self.reachability.doubt())
     }
 
     /// A request for JSON as the kubeconfig's user, and a reply of at most `longest` bytes.

@@ -9,6 +9,7 @@ mod coverage;
 mod index;
 mod inventory;
 mod layout;
+mod release;
 pub mod summary;
 
 use std::collections::HashSet;
@@ -25,7 +26,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::activity::{observe, sweep};
 pub use self::cluster::{LateFailures, Mode};
 pub use self::coverage::{Emptiness, Storage};
-pub use self::index::{ObjectIndexer, label_term, node_term, stored_value};
+pub use self::index::{ObjectIndexer, label_term, node_term, stored_value, subject_term};
 pub use self::layout::{Layout, Owner};
 use crate::api::custom;
 use crate::api::nesting::Nesting;

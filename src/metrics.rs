@@ -38,6 +38,10 @@ metrics! {
     pub QUEUED: IntGaugeVec = IntGaugeVec::new(Opts::new("watchcache_queued_requests", "Requests that wait for their turn at a limit."), &["limit"]);
     pub REJECTED: IntCounterVec = IntCounterVec::new(Opts::new("watchcache_rejected_requests_total", "Requests refused at a shared limit, by priority level."), &["limit", "priority_level", "reason"]);
     pub REVIEWS: IntCounterVec = IntCounterVec::new(Opts::new("watchcache_reviews_total", "Reviews of tokens and of access that kube-apiserver was asked for."), &["kind", "outcome"]);
+    pub LOCAL_DECISIONS: IntCounterVec = IntCounterVec::new(Opts::new("watchcache_local_decisions_total", "Tokens and requests that were judged from the mirror, or left to a review."), &["kind", "outcome"]);
+    pub LOCAL_CHECKS: IntCounterVec = IntCounterVec::new(Opts::new("watchcache_local_decision_checks_total", "Local decisions that kube-apiserver was asked to check."), &["kind", "outcome"]);
+    pub LOCAL_SUSPENDED: IntGauge = IntGauge::new("watchcache_local_decisions_suspended", "1 once kube-apiserver has disagreed with a local decision.");
+    pub APISERVER_UNREACHABLE: IntGauge = IntGauge::new("watchcache_apiserver_unreachable", "1 while the server in --apiserver-kubeconfig does not answer.");
     pub FORWARDED: IntCounterVec = IntCounterVec::new(Opts::new("watchcache_apiserver_forwards_total", "Requests passed on to kube-apiserver."), &["reason"]);
     pub LOG_DROPS: IntCounter = IntCounter::new("watchcache_log_lines_dropped_total", "Log lines that were dropped because standard error was not read fast enough.");
 }

@@ -1,5 +1,6 @@
 //! `make bench`: kube-apiserver and watchcache, measured by one client on one etcd in one run.
 
+mod access;
 mod bench;
 mod chart;
 mod client;
@@ -54,6 +55,8 @@ enum Table {
     Compare,
     /// HTTP/2, gRPC, indented JSON and gzip
     Protocols,
+    /// Gets under RBAC, by review and from the mirror
+    Access,
     /// The etcd port, beside etcd and its gRPC proxy
     EtcdPort,
     /// Custom resources and large ConfigMaps
@@ -84,6 +87,7 @@ async fn main() -> anyhow::Result<()> {
                     std::fs::write(&options.chart, chart::draw(&results))?
                 }
                 Table::Protocols => protocols::run(&bench).await,
+                Table::Access => access::run(&bench).await,
                 Table::EtcdPort => etcd_port::run(&bench).await,
                 Table::Data => data::run(&bench).await,
                 Table::Load => load::run(&bench).await,

@@ -143,6 +143,29 @@ tests:
             exp_annotations: {summary: "No digest round has finished for half an hour."}
   - interval: 1m
     input_series:
+      - series: 'watchcache_apiserver_unreachable{job="watchcache", instance="bad"}'
+        values: '0 1x9'
+      - series: 'watchcache_apiserver_unreachable{job="watchcache", instance="good"}'
+        values: '0 0 0 1 0x6'
+      - series: 'watchcache_local_decisions_suspended{job="watchcache", instance="bad"}'
+        values: '0 0 0 1x7'
+      - series: 'watchcache_local_decisions_suspended{job="watchcache", instance="good"}'
+        values: '0x10'
+    alert_rule_test:
+      - {alertname: WatchcacheApiserverUnreachable, eval_time: 2m, exp_alerts: []}
+      - alertname: WatchcacheApiserverUnreachable
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: watchcache, instance: bad}
+            exp_annotations: {summary: "The sidecar cannot reach kube-apiserver, so writes and reviews fail."}
+      - {alertname: WatchcacheAccessDisagreement, eval_time: 2m, exp_alerts: []}
+      - alertname: WatchcacheAccessDisagreement
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: watchcache, instance: bad}
+            exp_annotations: {summary: "kube-apiserver disagreed with an access decision that was made from the mirror."}
+  - interval: 1m
+    input_series:
       - series: 'watchcache_objects_with_unknown_fields{job="watchcache", instance="bad"}'
         values: '3x20'
       - series: 'watchcache_objects_with_unknown_fields{job="watchcache", instance="good"}'

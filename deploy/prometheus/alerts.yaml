@@ -19,6 +19,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The sidecar has not been ready for five minutes.
+      - alert: WatchcacheApiserverUnreachable
+        expr: watchcache_apiserver_unreachable{job="watchcache"} == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The sidecar cannot reach kube-apiserver, so writes and reviews fail.
+      - alert: WatchcacheAccessDisagreement
+        expr: watchcache_local_decisions_suspended{job="watchcache"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: kube-apiserver disagreed with an access decision that was made from the mirror.
       # Lag drops to zero each time the mirror catches up, which would reset a plain threshold.
       - alert: WatchcacheLagging
         expr: max_over_time(watchcache_mirror_lag_seconds{job="watchcache"}[1m]) > 10

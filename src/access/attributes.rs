@@ -1,9 +1,12 @@
 //! What a request asks to do, in the terms that kube-apiserver's authorizers judge.
 
+mod owned;
+
 use std::borrow::Cow;
 
 use serde_json::{Value, json};
 
+pub(super) use self::owned::Owned;
 use super::cache::{Digest, digest};
 use super::identity::User;
 use crate::api::fields::FieldSelector;
@@ -11,6 +14,7 @@ use crate::api::go;
 use crate::api::labels::LabelSelector;
 use crate::api::options::Params;
 use crate::api::path::{ResourcePath, validate_segment};
+use crate::api::rbac::Target;
 use crate::api::status::{Details, Status};
 
 /// An empty string is an attribute that the request does not have.
@@ -145,6 +149,17 @@ impl<'a> Attributes<'a> {
             "labelSelector": selector(self.label_selector),
         });
         spec
+    }
+
+    /// What RBAC's rules are matched against.
+    pub(super) fn target(&self) -> Target<'_> {
+        let resource = Target::Resource {
+            group: self.group,
+            resource: self.resource,
+            subresource: self.subresource,
+            name: &self.name,
+        };
+        self.path.map_or(resource, Target::Url)
     }
 
     /// `pods` or `deployments.apps`; empty for a non-resource URL.

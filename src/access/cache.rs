@@ -87,6 +87,10 @@ impl<V: Clone> Cache<V> {
         let entry = shared.await.unwrap_or(Err(Error::Silent))?;
         Ok(entry.value)
     }
+
+    pub fn forget(&self, question: &Digest) {
+        self.0.remove_if(question, |_| true);
+    }
 }
 
 #[cfg(test)]

@@ -16,7 +16,7 @@ use super::cache::{Digest, digest};
 pub use crate::apiserver::UserInfo;
 
 const AUTHENTICATED: &str = "system:authenticated";
-const CREDENTIAL_ID: &str = "authentication.kubernetes.io/credential-id";
+pub(super) const CREDENTIAL_ID: &str = "authentication.kubernetes.io/credential-id";
 /// The attribute of a certificate's subject that holds a user's uid.
 const UID_ATTRIBUTE: &str = "1.3.6.1.4.1.57683.2";
 

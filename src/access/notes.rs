@@ -17,6 +17,8 @@ pub struct Noted {
     pub subresource: String,
     pub namespace: String,
     pub name: String,
+    /// Whether an authorizer allowed the request, and its reason.
+    pub decision: Option<(bool, String)>,
 }
 
 impl Notes {
@@ -33,7 +35,12 @@ impl Notes {
             subresource: asked.subresource.to_owned(),
             namespace: asked.namespace.to_owned(),
             name: asked.name.to_string(),
+            decision: None,
         };
+    }
+
+    pub(super) fn note_decision(&self, allowed: bool, reason: impl FnOnce() -> String) {
+        self.0.lock().decision = Some((allowed, reason()));
     }
 
     pub fn take(&self) -> Noted {

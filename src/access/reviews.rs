@@ -1,5 +1,7 @@
 //! Asks kube-apiserver who bears a token (TokenReview) and what they may do (SubjectAccessReview).
 
+mod fresh;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,8 +34,15 @@ pub struct Reviews {
     lifetimes: Lifetimes,
     /// `None` for a token that is not valid.
     users: Cache<Option<Arc<User>>>,
-    /// The error is the authorizer's reason, which is often empty.
-    decisions: Cache<Result<(), Arc<str>>>,
+    decisions: Cache<Decision>,
+}
+
+/// What kube-apiserver's authorizers said.
+#[derive(Clone)]
+pub(super) struct Decision {
+    pub allowed: bool,
+    /// Often empty.
+    pub reason: Arc<str>,
 }
 
 #[derive(Deserialize)]
@@ -75,13 +84,15 @@ impl Reviews {
             .ok_or_else(Status::unauthorized)
     }
 
-    pub(super) async fn permit(&self, user: &User, asked: &Attributes<'_>) -> Result<(), Status> {
+    pub(super) async fn decide(
+        &self,
+        user: &User,
+        asked: &Attributes<'_>,
+    ) -> Result<Decision, Status> {
         let question = asked.digest(user);
         let review = || self.review_access(user, asked);
         let decision = self.decisions.get(&question, review).await;
-        decision
-            .map_err(|error| undecided("whether this is allowed", &error))?
-            .map_err(|reason| asked.refusal(user, &reason))
+        decision.map_err(|error| undecided("whether this is allowed", &error))
     }
 
     async fn review_token(&self, token: &[u8]) -> Result<Answer<Option<Arc<User>>>, Error> {
@@ -105,7 +116,7 @@ impl Reviews {
         &self,
         user: &User,
         asked: &Attributes<'_>,
-    ) -> Result<Answer<Result<(), Arc<str>>>, Error> {
+    ) -> Result<Answer<Decision>, Error> {
         const PATH: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
         let _turn = self.turns.for_access(user).await?;
         let status = self.review::<AccessStatus>(PATH, asked.review(user)).await;
@@ -119,13 +130,13 @@ impl Reviews {
             );
         count("access", status.as_ref().map(|status| status.allowed));
         let status = status?;
-        let (value, life, size) = match status.allowed {
-            true => (Ok(()), self.lifetimes.allowed, 0),
-            false => {
-                let size = status.reason.len();
-                (Err(status.reason.into()), self.lifetimes.refused, size)
-            }
+        let (allowed, size) = (status.allowed, status.reason.len());
+        let life = match allowed {
+            true => self.lifetimes.allowed,
+            false => self.lifetimes.refused,
         };
+        let reason = status.reason.into();
+        let value = Decision { allowed, reason };
         Ok(Answer { value, life, size })
     }
 

@@ -62,6 +62,17 @@ pub fn is_virtual(group: &str, version: &str, plural: &str) -> bool {
     version == "v1" && table::VIRTUAL.contains(&(group, plural))
 }
 
+/// Whether all that this group serves is virtual.
+pub fn has_only_virtual(group: &str) -> bool {
+    let mut groups = table::GROUPS.iter();
+    groups.any(|(name, rows)| *name == group && rows.is_empty())
+}
+
+/// kube-apiserver's own groups, in the order of its discovery.
+pub fn groups() -> impl Iterator<Item = &'static str> {
+    table::GROUPS.iter().map(|(name, _)| *name)
+}
+
 fn select(minor: u32, wanted: impl Fn(&str) -> bool) -> Vec<Resource> {
     let (mut all, settings) = (Vec::new(), Settings::default());
     for (group, rows) in table::GROUPS {

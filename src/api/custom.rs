@@ -27,6 +27,8 @@ pub struct CustomSchema {
     pub preserve_unknown_fields: bool,
     /// The served version's `additionalPrinterColumns`.
     pub columns: Vec<PrinterColumn>,
+    /// Whether the served version has `NAME/scale`, which only kube-apiserver answers.
+    pub has_scale: bool,
 }
 
 /// One of a CRD's `additionalPrinterColumns`.
@@ -99,6 +101,7 @@ fn resource(crd: &Definition, version: &Version) -> Resource {
             schemas: spec.versions.iter().filter_map(schema).collect(),
             preserve_unknown_fields: crd.preserves_unknown_fields(),
             columns: version.columns(spec).to_vec(),
+            has_scale: version.has_scale(spec),
         })),
     }
 }

@@ -1,45 +1,81 @@
-//! The discovery documents, aggregated and legacy, for a set of resources that can only be read.
+//! The discovery documents, aggregated and legacy.
+
+mod entries;
 
 use serde_json::{Value, json};
 
+use self::entries::Entry;
+use super::builtin;
 use super::resource::Resource;
 use super::version::preferred_first;
 
-const VERBS: [&str; 3] = ["get", "list", "watch"];
+/// What the documents describe.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Offer {
+    /// A server that can only be read.
+    Reads,
+    /// The cluster, as kube-apiserver would. A controller takes a resource that is missing, or that
+    /// lacks `delete`, for one with nothing to clean up, and kubectl keeps the documents for hours.
+    Cluster,
+}
 
 /// One API group. Its versions are in order of preference.
 pub struct Group<'a> {
     pub name: &'a str,
-    versions: Vec<(&'a str, Vec<&'a Resource>)>,
+    versions: Vec<Version<'a>>,
+}
+
+struct Version<'a> {
+    name: &'a str,
+    entries: Vec<Entry<'a>>,
     /// Some of its resources are unknown, and clients must not conclude that they are gone.
     stale: bool,
 }
 
-/// Groups come in the order of their first resource. `stale` names those with an unreadable CRD.
+/// What is known to exist beside the resources.
+#[derive(Debug, Clone, Copy)]
+pub enum Gap<'a> {
+    /// A group with an unreadable CRD.
+    Group(&'a str),
+    /// A group and a version that only another server can describe.
+    Version(&'a str, &'a str),
+}
+
+/// Built-in groups come first, and others in the order of their first resource.
 pub fn groups<'a>(
+    offer: Offer,
     resources: impl Iterator<Item = &'a Resource>,
-    stale: impl Iterator<Item = &'a str>,
+    gaps: impl Iterator<Item = Gap<'a>>,
 ) -> Vec<Group<'a>> {
     let mut groups = Vec::new();
+    builtin::groups().for_each(|name| _ = find(&mut groups, name));
     for resource in resources {
-        let versions = &mut find(&mut groups, &resource.group).versions;
-        match versions
-            .iter_mut()
-            .find(|(name, _)| *name == resource.version)
-        {
-            Some((_, members)) => members.push(resource),
-            None => versions.push((&resource.version, vec![resource])),
+        let version = find(&mut groups, &resource.group).version(&resource.version);
+        version.entries.push(Entry::stored(resource, offer));
+    }
+    for (group, entry) in Entry::all_virtual().filter(|_| offer == Offer::Cluster) {
+        let entries = &mut find(&mut groups, group).version("v1").entries;
+        entries.push(entry);
+        entries.sort_by_key(|entry| entry.plural);
+    }
+    for gap in gaps {
+        match gap {
+            Gap::Version(group, version) => find(&mut groups, group).version(version).stale = true,
+            Gap::Group(name) => {
+                let group = find(&mut groups, name);
+                // Only a version can be marked stale, so a group needs one.
+                if group.versions.is_empty() {
+                    group.version("v1");
+                }
+                group.versions.iter_mut().for_each(|it| it.stale = true);
+            }
         }
     }
-    for name in stale {
-        find(&mut groups, name).stale = true;
-    }
+    groups.retain(|group| !group.versions.is_empty());
     for group in &mut groups {
-        // Only a version can be marked stale, so a group needs one.
-        if group.versions.is_empty() {
-            group.versions.push(("v1", Vec::new()));
-        }
-        group.versions.sort_by(|a, b| preferred_first(a.0, b.0));
+        group
+            .versions
+            .sort_by(|a, b| preferred_first(a.name, b.name));
     }
     groups
 }
@@ -47,11 +83,8 @@ pub fn groups<'a>(
 fn find<'a, 'g>(groups: &'g mut Vec<Group<'a>>, name: &'a str) -> &'g mut Group<'a> {
     let found = groups.iter().rposition(|group| group.name == name);
     let index = found.unwrap_or_else(|| {
-        groups.push(Group {
-            name,
-            versions: Vec::new(),
-            stale: false,
-        });
+        let versions = Vec::new();
+        groups.push(Group { name, versions });
         groups.len() - 1
     });
     &mut groups[index]
@@ -95,7 +128,20 @@ pub fn version(minor: u32) -> Value {
     })
 }
 
-impl Group<'_> {
+impl<'a> Group<'a> {
+    fn version(&mut self, name: &'a str) -> &mut Version<'a> {
+        let found = self.versions.iter().position(|it| it.name == name);
+        let index = found.unwrap_or_else(|| {
+            self.versions.push(Version {
+                name,
+                entries: Vec::new(),
+                stale: false,
+            });
+            self.versions.len() - 1
+        });
+        &mut self.versions[index]
+    }
+
     /// `/apis/GROUP`.
     pub fn document(&self) -> Value {
         let mut group = self.summary();
@@ -105,18 +151,8 @@ impl Group<'_> {
 
     /// `/apis/GROUP/VERSION`, if the group has that version.
     pub fn resource_list(&self, version: &str) -> Option<Value> {
-        let (_, members) = self.versions.iter().find(|(name, _)| *name == version)?;
-        let mut resources = Vec::new();
-        for resource in members {
-            let entry = |name: &str, singular: &str, verbs: &[&str]| json!({"name": name, "singularName": singular, "namespaced": resource.namespaced, "kind": resource.kind, "verbs": verbs});
-            resources.push(with_aliases(
-                resource,
-                entry(&resource.plural, &resource.singular, &VERBS),
-            ));
-            if resource.has_status {
-                resources.push(entry(&format!("{}/status", resource.plural), "", &["get"]));
-            }
-        }
+        let found = self.versions.iter().find(|it| it.name == version)?;
+        let resources = Vec::from_iter(found.entries.iter().flat_map(Entry::legacy));
         Some(
             json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": self.qualify(version), "resources": resources}),
         )
@@ -133,16 +169,16 @@ impl Group<'_> {
         let versions: Vec<_> = self
             .versions
             .iter()
-            .map(|(version, _)| json!({"groupVersion": self.qualify(version), "version": version}))
+            .map(|it| json!({"groupVersion": self.qualify(it.name), "version": it.name}))
             .collect();
         json!({"name": self.name, "preferredVersion": versions.first(), "versions": versions})
     }
 
     fn aggregated(&self) -> Value {
-        let freshness = if self.stale { "Stale" } else { "Current" };
-        let versions = self.versions.iter().map(|(version, members)| {
-            let resources: Vec<_> = members.iter().copied().map(aggregated_resource).collect();
-            json!({"version": version, "resources": resources, "freshness": freshness})
+        let versions = self.versions.iter().map(|version| {
+            let freshness = if version.stale { "Stale" } else { "Current" };
+            let resources = Vec::from_iter(version.entries.iter().map(Entry::aggregated));
+            json!({"version": version.name, "resources": resources, "freshness": freshness})
         });
         let metadata = match self.name {
             "" => json!({}),
@@ -150,37 +186,4 @@ impl Group<'_> {
         };
         json!({"metadata": metadata, "versions": versions.collect::<Vec<_>>()})
     }
-}
-
-fn aggregated_resource(resource: &Resource) -> Value {
-    // Empty stands for those of the list, and kube-apiserver spells out only a CRD's.
-    let (group, version) = match resource.custom {
-        Some(_) => (&*resource.group, &*resource.version),
-        None => ("", ""),
-    };
-    let kind = json!({"group": group, "version": version, "kind": resource.kind});
-    let mut entry = json!({
-        "resource": resource.plural,
-        "responseKind": kind,
-        "scope": if resource.namespaced { "Namespaced" } else { "Cluster" },
-        "singularResource": resource.singular,
-        "verbs": VERBS,
-    });
-    if resource.has_status {
-        entry["subresources"] =
-            json!([{"subresource": "status", "responseKind": kind, "verbs": ["get"]}]);
-    }
-    with_aliases(resource, entry)
-}
-
-fn with_aliases(resource: &Resource, mut entry: Value) -> Value {
-    for (key, names) in [
-        ("shortNames", &resource.short_names),
-        ("categories", &resource.categories),
-    ] {
-        if !names.is_empty() {
-            entry[key] = json!(names);
-        }
-    }
-    entry
 }

@@ -149,15 +149,23 @@ impl Forwarder {
             return Ok(Sender::Nobody);
         };
         if !self.impersonate {
-            return Err(Status::forbidden(format!(
-                "only kube-apiserver can answer this ({}), and a client certificate cannot be forwarded; \
-                 use a token, or start watchcache with --forward-by-impersonation",
-                why.as_str()
-            )));
+            return Err(certificate_refusal(user, why));
         }
         headers::impersonate(outgoing.headers_mut(), user)?;
         Ok(Sender::Sidecar)
     }
+}
+
+fn certificate_refusal(user: &UserInfo, why: Why) -> Status {
+    let (name, groups) = (&user.username, &user.groups);
+    Status::forbidden(format!(
+        "only kube-apiserver can answer this ({}), and watchcache cannot pass a client certificate on to it. \
+         Do one of these: (1) send this to kube-apiserver's own address, with kubectl --server or helm --kube-apiserver; \
+         (2) use a kubeconfig that has a bearer token and no certificate, such as one from `kubectl create token`; \
+         (3) start watchcache with --forward-by-impersonation, and let its user impersonate the user {name:?} and the \
+         groups {groups:?} as in deploy/rbac/impersonation.yaml, which gives watchcache all of their rights",
+        why.as_str()
+    ))
 }
 
 async fn tunnel(caller: OnUpgrade, apiserver: OnUpgrade) {

@@ -51,7 +51,7 @@ impl Catalog {
         self.adopted.cancel();
     }
 
-    /// The built-in resources that are served now. It never guesses at the release.
+    /// The built-in resources that are served now. There are none until a release is adopted.
     pub(super) async fn offered(&self) -> Result<Arc<Vec<Arc<Served>>>, Error> {
         if self.offered.load().is_none() {
             let _ = Box::pin(tokio::time::timeout(RELEASE_WAIT, self.adopted.cancelled())).await;

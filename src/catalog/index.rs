@@ -1,11 +1,12 @@
 //! What the mirror indexes of a Kubernetes object: its labels and a pod's node as selectors see them,
-//! whether it needs defaults, and its flaws.
+//! whether it needs defaults, a binding's subjects, and its flaws.
 
 use std::sync::Arc;
 
 use super::layout::API_SERVICES;
 use super::{Layout, Mode, Owner, summary};
 use crate::api::nesting::Nesting;
+use crate::api::rbac::{self, Binding, Principal};
 use crate::api::resource::{Resource, SelectableField};
 use crate::codec::{self, DecodeError, Object, StoredValue};
 use crate::store::{Description, Entry, Indexer, KeyValue, Term};
@@ -26,6 +27,19 @@ pub fn needs_defaults_term() -> Term {
 /// Of an APIService that names a service: another server answers for its group.
 pub(super) fn aggregated_term() -> Term {
     Term::of("aggregated")
+}
+
+/// Of a RoleBinding or a ClusterRoleBinding that applies to `principal`.
+pub fn subject_term(principal: Principal<'_>) -> Term {
+    Term::of(("subject", principal))
+}
+
+/// `None` if the binding cannot be read.
+fn subject_terms(value: &[u8]) -> Option<Vec<Term>> {
+    let binding: Binding = serde_json::from_slice(&codec::decode(value).ok()?).ok()?;
+    let mut terms = Vec::new();
+    binding.for_each_principal(|principal| terms.push(subject_term(principal)));
+    Some(terms)
 }
 
 /// An indexed entry's value, with what the index found out about its defaults.
@@ -64,6 +78,10 @@ impl Indexer for ObjectIndexer {
         // Where kube-apiserver can serve the whole object, serving a part of it is no answer.
         if self.0.mode != Mode::Alone && terms.contains(&Term::PARTLY_READABLE) {
             terms.push(Term::UNREADABLE);
+        }
+        let is_binding = |it: &Resource| it.group == rbac::GROUP && it.kind.ends_with("Binding");
+        if self.0.mode != Mode::Alone && resource.is_some_and(is_binding) {
+            terms.extend(subject_terms(&kv.value).unwrap_or(vec![Term::UNREADABLE]));
         }
         described
     }

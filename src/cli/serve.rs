@@ -4,6 +4,7 @@ mod apiserver;
 mod args;
 mod coverage;
 mod etcd_port;
+mod local;
 mod overrides;
 mod parts;
 mod plan;

@@ -1,13 +1,15 @@
 //! Under `--apiserver-kubeconfig`: which requests are answered here, and which by kube-apiserver.
 //!
 //! A read is tried here first, after its review. If the outcome is one that kube-apiserver might
-//! not share, nothing has been sent yet, and the request is forwarded instead.
+//! not share, nothing has been sent yet, and the request is forwarded instead. Discovery is
+//! forwarded first, and answered here if kube-apiserver cannot be asked.
 
 use std::sync::Arc;
 
 use http::request::Parts;
 use http::{Method, StatusCode};
 use hyper::body::Incoming;
+use tokio::time::timeout;
 
 use super::discovery::Page;
 use super::reply::Response;
@@ -17,6 +19,7 @@ use crate::api::fields::FieldSelector;
 use crate::api::options::Params;
 use crate::api::path;
 use crate::api::status::Status;
+use crate::apiserver::PATIENCE;
 use crate::apiserver::forward::{Caller, Forwarder, Why, wants_upgrade};
 use crate::fairness::Ticket;
 use crate::reads::ReadError;
@@ -57,28 +60,28 @@ impl Api {
                     None => return answer,
                 }
             }
-            // The sidecar's own discovery lists just what such a caller can get here.
-            (None, Ok(None)) if !exchange.can_forward && Page::parse(target).is_some() => {
+            (None, Ok(None)) if Page::parse(target).is_some() => {
+                if exchange.can_forward && !forwarder.apiserver.is_unreachable() {
+                    let sent = forward(exchange, body, forwarder, Why::NonResource);
+                    match timeout(PATIENCE, sent).await {
+                        Ok(Err(status)) if status.code != 503 => return Err(status.into()),
+                        Ok(Ok(response)) => return Ok(response),
+                        _ => exchange.verb = "other",
+                    }
+                }
                 return Box::pin(self.answer(exchange)).await;
             }
             (None, Ok(None)) => Why::NonResource,
             (None, Err(_)) if exchange.can_forward => Why::Invalid,
             (None, Err(fault)) => return Err(fault.into()),
         };
-        exchange.verb = "forward";
-        Ticket::current().note_forwarded();
-        let request = &mut exchange.request;
-        let user = certified_user(request)?;
-        let caller = Caller {
-            address: request
-                .extensions
-                .get()
-                .and_then(|peer: &Peer| peer.address),
-            certified: user.as_ref().map(|user| &user.info),
-        };
-        let response = Box::pin(forwarder.send(request, body, caller, why)).await?;
-        exchange.forwarded = true;
-        Ok(response)
+        Ok(forward(exchange, body, forwarder, why).await?)
+    }
+
+    /// Whether a forwarded request could be expected to get an answer.
+    pub(super) fn is_apiserver_up(&self) -> bool {
+        let forwarder = self.forwarder.as_ref();
+        forwarder.is_some_and(|forwarder| !forwarder.apiserver.is_unreachable())
     }
 
     /// Whether the caller may see the metrics of custom resources, which tell what CRDs there are.
@@ -90,6 +93,28 @@ impl Api {
         };
         self.forwarder.is_none() || Box::pin(judged).await.is_ok()
     }
+}
+
+async fn forward(
+    exchange: &mut Exchange,
+    body: Incoming,
+    forwarder: &Forwarder,
+    why: Why,
+) -> Result<Response, Status> {
+    exchange.verb = "forward";
+    Ticket::current().note_forwarded();
+    let request = &mut exchange.request;
+    let user = certified_user(request)?;
+    let caller = Caller {
+        address: request
+            .extensions
+            .get()
+            .and_then(|peer: &Peer| peer.address),
+        certified: user.as_ref().map(|user| &user.info),
+    };
+    let response = Box::pin(forwarder.send(request, body, caller, why)).await?;
+    exchange.forwarded = true;
+    Ok(response)
 }
 
 /// The user to impersonate, since a client certificate cannot be passed on as a token can.

@@ -9,6 +9,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::reply::{Response, Style, header};
 use super::{Api, Exchange, page_not_found};
 use crate::api::accept::{self, Accepted};
+use crate::api::discovery::Gap;
 use crate::api::status::Status;
 use crate::api::{builtin, discovery};
 use crate::reads::ReadError;
@@ -48,18 +49,24 @@ impl Api {
         if !matches!(request.method, Method::GET | Method::HEAD) {
             return Err(Status::unknown_method().into());
         }
+        let offer = catalog.offer();
         let inventory = match page {
             Page::Version => {
                 return Ok(exchange
                     .style
                     .document(&discovery::version(catalog.release().await?))?);
             }
-            Page::Core | Page::Resources("", _) => catalog.builtin_inventory().await?,
-            _ => catalog.inventory().await?,
+            Page::Core | Page::Resources("", _) => catalog.builtin_inventory(offer).await?,
+            _ => catalog.inventory_of(offer).await?,
         };
+        let (foreign, unreadable) = (&inventory.foreign, inventory.unreadable.iter());
+        let gaps = foreign
+            .iter()
+            .map(|(group, version)| Gap::Version(group, version));
         let mut groups = discovery::groups(
+            offer,
             inventory.served.iter().map(|served| &*served.resource),
-            inventory.unreadable.iter().map(|(group, _)| &**group),
+            gaps.chain(unreadable.map(|(group, _)| Gap::Group(group))),
         );
         let named = |name: &str| groups.iter().find(|group| group.name == name);
         let (name, document) = match page {
@@ -69,6 +76,10 @@ impl Api {
                     inventory.unreadable.iter().find(|(group, _)| group == name)
                 {
                     return Err(error.clone().into());
+                }
+                if foreign.iter().any(|it| it.0 == name && it.1 == version) {
+                    let why = "only kube-apiserver can list the resources of this version";
+                    return Err(Status::unavailable(why).into());
                 }
                 (
                     name,

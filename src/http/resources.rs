@@ -83,9 +83,8 @@ impl Api {
             _ => {
                 exchange.verb = verb_name(verb);
                 let style = negotiate(exchange, &target, verb)?;
-                self.reads
-                    .check_coverage(&target.served, exchange.can_forward)
-                    .await?;
+                let can_ask = exchange.can_forward && self.is_apiserver_up();
+                self.reads.check_coverage(&target.served, can_ask).await?;
                 match verb {
                     Verb::Get => self.get(exchange, &mut target, params?, style).await,
                     _ => {

@@ -6,6 +6,7 @@ mod credentials;
 mod decisions;
 mod forwarding;
 mod kubeconfigs;
+mod local;
 mod paths;
 mod priority;
 mod start;

@@ -11,6 +11,9 @@ use crate::{Http, Kubectl, Pki, Port, Process, tool};
 /// The name and the token of the user who may do anything.
 pub const ADMIN: &str = "admin";
 
+/// Who the tokens of service accounts say that they are from, and for.
+pub const ISSUER: &str = "https://kubernetes.default.svc";
+
 /// The release that runs unless a test asks for another.
 const REFERENCE: u32 = 34;
 const CLUSTER: &str = include_str!("../data/cluster.yaml");
@@ -53,6 +56,11 @@ impl ApiServerBuilder {
         let tokens = NamedTempFile::new().expect("create the token file");
         fs::write(&tokens, self.tokens).expect("write the token file");
 
+        let token_flags = [
+            format!("--service-account-key-file={public_key}"),
+            format!("--service-account-issuer={ISSUER}"),
+        ];
+
         let mut command = program("kube-apiserver", self.minor);
         command
             .args(["--etcd-servers", &self.etcd])
@@ -66,9 +74,8 @@ impl ApiServerBuilder {
             ])
             .args(["--client-ca-file", &pki.ca(), "--authorization-mode=RBAC"])
             .arg(format!("--token-auth-file={}", tokens.path().display()))
-            .args(["--service-account-key-file", &public_key])
+            .args(&token_flags)
             .args(["--service-account-signing-key-file", &private_key])
-            .arg("--service-account-issuer=https://kubernetes.default.svc")
             .args([
                 "--service-cluster-ip-range=10.96.0.0/16",
                 "--endpoint-reconciler-type=none",
@@ -85,6 +92,7 @@ impl ApiServerBuilder {
             minor: self.minor,
             url,
             pki,
+            token_flags,
             _tokens: tokens,
             _port: port,
         };
@@ -110,6 +118,7 @@ pub struct ApiServer {
     url: String,
     admin: Http,
     kubectl: Kubectl,
+    token_flags: [String; 2],
     _tokens: NamedTempFile,
     _port: Port,
 }
@@ -161,6 +170,21 @@ impl ApiServer {
     /// The path of [`ADMIN`]'s kubeconfig.
     pub fn kubeconfig(&self) -> String {
         self.kubectl.kubeconfig()
+    }
+
+    /// The flags that verify the tokens of its service accounts.
+    pub fn token_flags(&self) -> &[String] {
+        &self.token_flags
+    }
+
+    /// A new token of a service account, which may be bound to an object of some kind and name.
+    pub async fn token(&self, namespace: &str, name: &str, bound: Option<(&str, &str)>) -> String {
+        let object =
+            |(kind, name)| serde_json::json!({"apiVersion": "v1", "kind": kind, "name": name});
+        let request = serde_json::json!({"spec": {"boundObjectRef": bound.map(object)}});
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token");
+        let issued = self.create(&path, request).await;
+        issued["status"]["token"].as_str().expect("a token").into()
     }
 
     /// Starts the controller manager of its release, as [`ADMIN`].

@@ -27,7 +27,7 @@ mod sidecar;
 mod tools;
 mod wait;
 
-pub use apiserver::{ADMIN, ApiServer, ApiServerBuilder};
+pub use apiserver::{ADMIN, ApiServer, ApiServerBuilder, ISSUER};
 pub use etcd::{Cluster, Etcd, EtcdBuilder};
 pub use http::{Http, PROTOBUF, Reply, Stream};
 pub use kubectl::Kubectl;

@@ -19,6 +19,11 @@ impl SidecarBuilder {
         self.cluster(pki, &pki.kubeconfig(&apiserver.url(), identity.user()))
     }
 
+    /// Verifies the tokens of `apiserver`'s service accounts itself.
+    pub fn verify_tokens(self, apiserver: &ApiServer) -> Self {
+        apiserver.token_flags().iter().fold(self, Self::flag)
+    }
+
     /// The flags of [`rbac`](Self::rbac) alone, with any kubeconfig.
     pub fn cluster(self, pki: &Pki, kubeconfig: &str) -> Self {
         self.tls(pki)

@@ -68,6 +68,7 @@ struct Validation {
 #[derive(Deserialize)]
 struct Subresources {
     status: Option<IgnoredAny>,
+    scale: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -158,6 +159,11 @@ impl Version {
     pub fn has_status(&self, spec: &Spec) -> bool {
         self.part(spec, |shape| &shape.subresources)
             .is_some_and(|found| found.status.is_some())
+    }
+
+    pub fn has_scale(&self, spec: &Spec) -> bool {
+        self.part(spec, |shape| &shape.subresources)
+            .is_some_and(|found| found.scale.is_some())
     }
 
     pub fn columns<'a>(&'a self, spec: &'a Spec) -> &'a [PrinterColumn] {

@@ -8,7 +8,7 @@ use anyhow::{Context, bail, ensure};
 
 use super::args::Args;
 use super::values::duration;
-use crate::access::{Lifetimes, Reach, Reviews};
+use crate::access::{Lifetimes, Local, Reach, Reviews};
 use crate::apiserver::ApiServer;
 
 const DEFAULT_LIFETIME: Duration = Duration::from_secs(10);
@@ -31,11 +31,14 @@ pub struct Flags {
     /// How long a refusal is remembered [default: 10s]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub authorization_webhook_cache_unauthorized_ttl: Option<Duration>,
+    #[command(flatten)]
+    pub local: super::local::Flags,
 }
 
 pub struct Cluster {
     pub apiserver: Arc<ApiServer>,
     pub reviews: Arc<Reviews>,
+    pub local: Arc<Local>,
 }
 
 /// `None` without `--apiserver-kubeconfig`. It reads files, and asks kube-apiserver nothing.
@@ -51,9 +54,14 @@ pub fn cluster(args: &Args) -> anyhow::Result<Option<Cluster>> {
             !flags.forward_by_impersonation && lifetimes == [None; 3],
             "--forward-by-impersonation and the --auth…-ttl flags need --apiserver-kubeconfig"
         );
+        ensure!(
+            !flags.local.are_given(),
+            "--authorization-mode, --api-audiences and the --service-account-… flags need --apiserver-kubeconfig"
+        );
         return Ok(None);
     };
     check(args)?;
+    let local = Arc::new(flags.local.local()?);
     let apiserver = ApiServer::new(kubeconfig).context("cannot use --apiserver-kubeconfig")?;
     let apiserver = Arc::new(apiserver);
     let [token, allowed, refused] = lifetimes.map(|given| given.unwrap_or(DEFAULT_LIFETIME));
@@ -63,7 +71,11 @@ pub fn cluster(args: &Args) -> anyhow::Result<Option<Cluster>> {
         refused,
     };
     let reviews = Arc::new(Reviews::new(apiserver.clone(), lifetimes));
-    Ok(Some(Cluster { apiserver, reviews }))
+    Ok(Some(Cluster {
+        apiserver,
+        reviews,
+        local,
+    }))
 }
 
 fn check(args: &Args) -> anyhow::Result<()> {

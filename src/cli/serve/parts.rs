@@ -87,6 +87,9 @@ impl Parts {
                 catalog.clone(),
                 behaviour.release.clone(),
             ));
+            let (apiserver, reviews) = (cluster.apiserver.clone(), cluster.reviews.clone());
+            let local = &cluster.local;
+            workers.spawn(local.start(&catalog, behaviour.max_staleness, apiserver, reviews));
         }
         let periodic = checker_settings(args)?;
         let mut checkers = Vec::new();

@@ -198,6 +198,7 @@ fn access_settings(args: &Args, cluster: Option<&Cluster>) -> access::Settings {
         args.access.client_ca_file.is_some() || args.apiserver.apiserver_kubeconfig.is_some();
     access::Settings {
         cluster: cluster.map(|cluster| cluster.reviews.clone()),
+        local: cluster.map(|it| it.local.clone()).unwrap_or_default(),
         allowed_names: has_names.then(names),
         etcd_is_guarded: args.etcd.etcd_certfile.is_some() || args.etcd.etcd_user.is_some(),
         insecure_no_auth: args.access.insecure_no_auth,

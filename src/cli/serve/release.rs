@@ -1,10 +1,12 @@
 //! The built-in resources to serve: those of `--kubernetes-version`, or of kube-apiserver's release.
 
 use std::net::IpAddr;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::ensure;
+use tokio::time::{sleep, timeout};
 
 use super::values::{Gate, Switch, api_switch, feature_gate, minor_version, network};
 use crate::api::builtin::{self, DEFAULT_MINOR, NEWEST_MINOR, OLDEST_MINOR, Settings};
@@ -14,6 +16,8 @@ use crate::catalog::Catalog;
 
 const PERIOD: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(1);
+/// How long kube-apiserver may be silent before the mirror is asked. Reads wait a little longer.
+const SILENCE: Duration = Duration::from_secs(2);
 
 /// The flags that say which kube-apiserver the sidecar answers as.
 #[derive(Clone, clap::Args)]
@@ -97,8 +101,16 @@ impl Flags {
 pub async fn follow(apiserver: Arc<ApiServer>, catalog: Arc<Catalog>, flags: Flags) {
     let fixed = flags.kubernetes_version;
     let (mut known, mut failing) = (None, false);
+    let mut is_settled = fixed.is_some();
     loop {
-        let answer = apiserver.release().await;
+        let mut probe = pin!(apiserver.probe());
+        let answer = loop {
+            match timeout(SILENCE, &mut probe).await {
+                Ok(answer) => break answer,
+                Err(_) => is_settled = is_settled || infer(&catalog, &flags),
+            }
+        };
+        is_settled = is_settled || answer.is_ok() || infer(&catalog, &flags);
         match &answer {
             Err(error) if !failing => tracing::warn!(
                 error = error.to_string(),
@@ -129,7 +141,30 @@ pub async fn follow(apiserver: Arc<ApiServer>, catalog: Arc<Catalog>, flags: Fla
                 }
             }
         }
-        let pause = if failing { RETRY } else { PERIOD };
-        tokio::time::sleep(pause).await;
+        sleep(RETRY).await;
+        if !failing {
+            _ = timeout(PERIOD - RETRY, apiserver.doubted()).await;
+        }
     }
+}
+
+/// Serves the oldest release that the mirror leaves possible, until kube-apiserver names its own.
+/// Returns whether the mirror was ready to be asked.
+fn infer(catalog: &Catalog, flags: &Flags) -> bool {
+    let Some(possible) = catalog.possible_releases() else {
+        return false;
+    };
+    let (Some(&oldest), Some(newest)) = (possible.first(), possible.last()) else {
+        tracing::warn!(
+            "etcd shows no release that watchcache knows, so reads fail until kube-apiserver answers; set --kubernetes-version"
+        );
+        return true;
+    };
+    tracing::warn!(
+        release = format!("1.{oldest}"),
+        newest_possible = format!("1.{newest}"),
+        "until kube-apiserver answers, serving the oldest release that fits what etcd holds; set --kubernetes-version if that is not the cluster's"
+    );
+    catalog.adopt(flags.resources(oldest));
+    true
 }

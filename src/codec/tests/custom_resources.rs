@@ -21,6 +21,7 @@ pub fn widgets(version: &str) -> Resource {
         schemas: vec![("v1".into(), v1), ("v2".into(), v2)],
         preserve_unknown_fields: false,
         columns: Vec::new(),
+        has_scale: false,
     };
     Resource {
         custom: Some(Arc::new(definition)),
