@@ -59,6 +59,19 @@
 #service-account-issuer: [https://kubernetes.default.svc.cluster.local]
 #api-audiences: [https://kubernetes.default.svc.cluster.local]
 
+# ---- Audit: see docs/audit.md
+
+# Examples: which requests to log, and where. Give both or neither; the path - is standard output.
+#audit-policy-file: /etc/kubernetes/audit-policy.yaml
+#audit-log-path: /var/log/watchcache/audit.log
+# The megabytes at which the file is rotated.
+#audit-log-maxsize: 100
+# How many rotated files to keep, and for how many days; 0 is no limit.
+#audit-log-maxbackup: 0
+#audit-log-maxage: 0
+# Compress rotated files with gzip.
+#audit-log-compress: false
+
 # ---- The etcd port: see docs/etcd-port.md
 
 # etcd's own API, writes included.

@@ -1,11 +1,13 @@
 //! Who is calling, and may they. The mirror holds what RBAC normally guards.
 
 mod attributes;
+pub mod audit;
 mod cache;
 mod identity;
 mod local;
 mod notes;
 mod priority;
+mod request_info;
 mod reviews;
 mod turns;
 
@@ -20,7 +22,8 @@ pub use self::attributes::Attributes;
 pub use self::identity::{Certified, Credential, Peer, User, impersonates};
 use self::local::Verdict;
 pub use self::local::{Issuer, Local};
-pub use self::notes::Notes;
+pub use self::notes::{Noted, Notes};
+pub use self::request_info::RequestInfo;
 pub use self::reviews::{Lifetimes, Reviews};
 use crate::api::path::ResourcePath;
 use crate::api::status::Status;

@@ -23,6 +23,7 @@ use self::service::Service;
 use crate::access::{Access, Attributes};
 use crate::api::status::Status;
 use crate::inspect::Health;
+use crate::inspect::top::TOP_PATH;
 use crate::inspect::{Inspector, STATS_PATH};
 use crate::net::Handler;
 use crate::proto::v1::inspect_server::InspectServer;
@@ -104,6 +105,7 @@ async fn admit(access: &Access, head: &mut Parts) -> Result<(), Status> {
         | "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo" => None,
         "/watchcache.v1.Inspect/Resources" => Some(Attributes::url("get", "/apis")),
         "/watchcache.v1.Inspect/Stats" => Some(Attributes::url("get", STATS_PATH)),
+        "/watchcache.v1.Inspect/Top" => Some(Attributes::url("get", TOP_PATH)),
         "/watchcache.v1.Inspect/Check" => Some(Attributes::url("post", "/watchcache/check")),
         _ => Some(Attributes::url("post", path)),
     };

@@ -21,10 +21,11 @@ use hyper::body::Incoming;
 pub use self::probes::probes_only;
 pub use self::reply::refusal;
 use self::reply::{Response, Style};
-use crate::access::{Access, Attributes, Caller};
+use crate::access::{Access, Attributes, Caller, Notes};
 use crate::api::path;
 use crate::apiserver::forward::Forwarder;
 use crate::inspect::Health;
+use crate::inspect::top::TOP_PATH;
 use crate::inspect::{Inspector, STATS_PATH};
 use crate::net::Handler;
 use crate::net::observe;
@@ -91,6 +92,8 @@ impl Api {
             Ok(response) => response,
             Err(error) => exchange.style.status(&error.into_status()),
         };
+        let forwarded = exchange.forwarded.then(|| response.status());
+        Notes::note_answer(&exchange.request, forwarded);
         let (uri, headers) = (&exchange.request.uri, response.headers_mut());
         if !exchange.forwarded {
             reply::annotate(headers, &exchange.trace);
@@ -131,6 +134,7 @@ impl Api {
         match request.uri.path().trim_end_matches('/') {
             "/watchcache/consistency" => Box::pin(self.consistency(exchange)).await,
             STATS_PATH => Box::pin(self.stats(exchange)).await,
+            TOP_PATH => self.top(exchange),
             _ => Ok(page_not_found()),
         }
     }

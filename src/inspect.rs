@@ -7,6 +7,7 @@ mod health;
 pub mod history;
 pub mod resources;
 pub mod stats;
+pub mod top;
 mod writers;
 
 use std::sync::Arc;
@@ -30,6 +31,8 @@ pub struct Inspector {
     checkers: Vec<(Arc<Checker>, Demands)>,
     /// One document is made at a time, so that however many are asked for they take one core.
     turn: Arc<Semaphore>,
+    /// What the listeners count for `top`.
+    pub clients: Arc<top::Table>,
 }
 
 impl Inspector {
@@ -38,6 +41,7 @@ impl Inspector {
             reads,
             checkers,
             turn: Arc::new(Semaphore::new(1)),
+            clients: Arc::default(),
         })
     }
 

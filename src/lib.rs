@@ -50,6 +50,8 @@ mod store;
 mod switch;
 #[cfg(feature = "client")]
 mod tls;
+#[cfg(feature = "server")]
+mod work;
 
 #[cfg(feature = "server")]
 #[doc(hidden)]

@@ -43,6 +43,8 @@ metrics! {
     pub LOCAL_SUSPENDED: IntGauge = IntGauge::new("watchcache_local_decisions_suspended", "1 once kube-apiserver has disagreed with a local decision.");
     pub APISERVER_UNREACHABLE: IntGauge = IntGauge::new("watchcache_apiserver_unreachable", "1 while the server in --apiserver-kubeconfig does not answer.");
     pub FORWARDED: IntCounterVec = IntCounterVec::new(Opts::new("watchcache_apiserver_forwards_total", "Requests passed on to kube-apiserver."), &["reason"]);
+    pub AUDIT_EVENTS: IntCounter = IntCounter::new("watchcache_audit_events_total", "Audit events that the policy asked for, lost ones included.");
+    pub AUDIT_EVENTS_LOST: IntCounter = IntCounter::new("watchcache_audit_events_lost_total", "Audit events that were lost because the log was too slow, or failed.");
     pub LOG_DROPS: IntCounter = IntCounter::new("watchcache_log_lines_dropped_total", "Log lines that were dropped because standard error was not read fast enough.");
 }
 

@@ -6,12 +6,14 @@ mod cork;
 mod escape;
 pub mod frame;
 mod listener;
+mod record;
 mod reply;
 
 use std::time::Instant;
 
 pub use self::connection::{ConnectionState, Handler, Lifecycle, Limits, serve};
 pub use self::listener::{Address, Listener};
+pub use self::record::Recorder;
 use crate::memory::Account;
 use crate::metrics;
 use crate::store::Trace;

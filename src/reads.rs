@@ -151,6 +151,7 @@ impl Reads {
         .await;
         trace.record(&target.served.metrics, found.is_ok());
         let entry = found?.ok_or_else(|| Status::not_found(&target.served.resource, name))?;
+        crate::work::examine(1);
         target.check_readable(&entry)?;
         room.reserve_for(&entry).await;
         Ok(entry)

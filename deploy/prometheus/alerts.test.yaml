@@ -203,3 +203,17 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: bad, limit: lists}
             exp_annotations: {summary: "Clients keep being refused or dropped at a limit."}
+
+  - interval: 1m
+    input_series:
+      - series: 'watchcache_audit_events_lost_total{job="watchcache", instance="bad"}'
+        values: '0x5 3x80'
+      - series: 'watchcache_audit_events_lost_total{job="watchcache", instance="good"}'
+        values: '0x85'
+    alert_rule_test:
+      - alertname: WatchcacheAuditEventsLost
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: watchcache, instance: bad}
+            exp_annotations: {summary: "The audit log lost events within the last hour."}
+      - {alertname: WatchcacheAuditEventsLost, eval_time: 80m, exp_alerts: []}

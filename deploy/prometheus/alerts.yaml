@@ -85,3 +85,8 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Clients keep being refused or dropped at a limit.
+      - alert: WatchcacheAuditEventsLost
+        expr: increase(watchcache_audit_events_lost_total{job="watchcache"}[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The audit log lost events within the last hour.

@@ -24,7 +24,7 @@ pub struct Attributes<'a> {
     /// Set for a non-resource URL, which has none of the attributes below.
     pub(super) path: Option<&'a str>,
     pub(super) group: &'a str,
-    version: &'a str,
+    pub(super) version: &'a str,
     pub(super) resource: &'a str,
     pub(super) subresource: &'a str,
     pub(super) namespace: &'a str,

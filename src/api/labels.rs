@@ -6,6 +6,7 @@ mod syntax;
 use std::borrow::Cow;
 use std::fmt;
 
+pub use self::syntax::is_subdomain;
 use super::status::Status;
 
 /// Requirements that must all hold, in the order of their keys. The default selects everything.

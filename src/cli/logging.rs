@@ -1,6 +1,7 @@
 //! Structured logs on standard error.
 
 mod queue;
+mod rotation;
 
 use std::io::{IsTerminal, stderr};
 
@@ -8,7 +9,11 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use self::queue::Queue;
+pub use self::queue::Queue;
+pub use self::rotation::{RotatingFile, Rotation};
+use crate::metrics;
+
+const MOST_WAITING: usize = 1 << 20;
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -26,7 +31,7 @@ pub enum Level {
 }
 
 pub fn init(format: Format, level: Level) -> std::io::Result<Queue> {
-    let queue = Queue::start(stderr())?;
+    let queue = Queue::start("log", stderr(), MOST_WAITING, metrics::LOG_DROPS.clone())?;
     let writer = queue.clone();
     let level = match level {
         Level::Error => LevelFilter::ERROR,

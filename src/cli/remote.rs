@@ -7,6 +7,7 @@ mod print;
 mod resolve;
 mod server;
 mod stats;
+mod top;
 mod verify;
 mod watch;
 
@@ -24,6 +25,8 @@ pub enum Command {
     History(history::Args),
     /// Show why etcd is full, or busy
     Stats(stats::Args),
+    /// Show who is loading the cluster now
+    Top(top::Args),
     /// Compare the mirror with etcd now, and fail if they differ
     Check(check::Args),
     /// Compare every resource with your kube-apiserver, and fail if any object differs
@@ -43,6 +46,7 @@ pub fn run(command: Command) -> anyhow::Result<()> {
             Command::Watch(args) => watch::run(args, &mut terminal).await,
             Command::History(args) => history::run(args, &mut terminal).await,
             Command::Stats(args) => stats::run(args, &mut terminal).await,
+            Command::Top(args) => top::run(args, &mut terminal).await,
             Command::Check(args) => check::run(args, &mut terminal).await,
             Command::Verify(args) => verify::run(args, &mut terminal).await,
         }

@@ -2,6 +2,7 @@
 
 mod apiserver;
 mod args;
+mod audit;
 mod coverage;
 mod etcd_port;
 mod local;
@@ -22,10 +23,11 @@ pub use self::args::Args;
 use self::parts::Parts;
 use self::plan::Plan;
 use super::logging;
+use crate::access::audit::Audit;
 use crate::api::nesting::Nesting;
 use crate::apiserver::forward::Forwarder;
 use crate::descriptors::Claimant;
-use crate::net::{self, Address, Lifecycle, Limits, Listener, access_log};
+use crate::net::{self, Address, Lifecycle, Limits, Listener, Recorder};
 use crate::tls::ServerTls;
 use crate::{grpc, http};
 use crate::{memory, metrics};
@@ -66,7 +68,10 @@ fn runtime(builder: &mut Builder) -> anyhow::Result<Runtime> {
 }
 
 async fn serve(args: Args, writer: &Handle) -> anyhow::Result<()> {
-    let plan = Plan::new(&args)?;
+    let mut plan = Plan::new(&args)?;
+    // Kept until the drain has ended.
+    let audit_log = plan.audit.take();
+    let audit = audit_log.as_ref().map(|log| &log.audit);
     let (mut terminate, mut interrupt) = (
         signal(SignalKind::terminate())?,
         signal(SignalKind::interrupt())?,
@@ -80,7 +85,7 @@ async fn serve(args: Args, writer: &Handle) -> anyhow::Result<()> {
     let lifecycle = Lifecycle::default();
     let listeners = Listeners::bind(&args, &plan)?;
     let (parts, mut workers) = Parts::start(&args, &plan, lifecycle.draining.clone(), writer)?;
-    listen(&args, plan, listeners, &parts, &lifecycle)?;
+    listen(&args, plan, audit, listeners, &parts, &lifecycle)?;
     tokio::select! {
         Some(error) = workers.failure() => return Err(error),
         () = signalled() => {}
@@ -117,6 +122,7 @@ impl Listeners {
 fn listen(
     args: &Args,
     plan: Plan,
+    audit: Option<&Arc<Audit>>,
     listeners: Listeners,
     parts: &Parts,
     lifecycle: &Lifecycle,
@@ -129,6 +135,15 @@ fn listen(
         claimant: Claimant::Client,
         streams_requests: false,
         escapes_urls: false,
+        recorder: None,
+    };
+    let recorder = |listener| {
+        Arc::new(Recorder {
+            listener,
+            top: parts.inspector.clients.clone(),
+            audit: audit.cloned(),
+            access_log: args.access.access_log,
+        })
     };
     if let Some((listener, access)) = listeners.http.zip(plan.http) {
         let api = http::Api {
@@ -143,9 +158,11 @@ fn listen(
                 tunnels: lifecycle.connections.clone(),
             }),
         };
-        let handler = access_log::wrap("http", args.access.access_log, api.handler());
+        let recorder = recorder("http");
+        let handler = recorder.clone().wrap(api.handler());
         let limits = Limits {
             escapes_urls: true,
+            recorder: Some(recorder),
             ..limits.clone()
         };
         tasks.spawn(net::serve(listener, handler, limits, lifecycle.clone()));
@@ -158,13 +175,13 @@ fn listen(
             access,
             max_request_bytes: limits.head_bytes,
         };
-        let handler = access_log::wrap("grpc", args.access.access_log, api.handler()?);
-        tasks.spawn(net::serve(
-            listener,
-            handler,
-            limits.clone(),
-            lifecycle.clone(),
-        ));
+        let recorder = recorder("grpc");
+        let handler = recorder.clone().wrap(api.handler()?);
+        let limits = Limits {
+            recorder: Some(recorder),
+            ..limits.clone()
+        };
+        tasks.spawn(net::serve(listener, handler, limits, lifecycle.clone()));
     }
     if let Some(listener) = listeners.etcd {
         let handler = crate::etcd_port::Port::handler(

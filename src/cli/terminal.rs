@@ -56,16 +56,18 @@ pub fn progress(message: &'static str, total: Option<usize>) -> ProgressBar {
 /// Writing never fails: after a fault nothing more is written, and [`finish`](Self::finish) tells.
 pub struct Terminal {
     out: BufWriter<Stdout>,
+    is_screen: bool,
     colour: bool,
     fault: Option<io::Error>,
 }
 
 impl Terminal {
     pub fn new() -> Self {
-        let is_unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
-            || std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+        let is_dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+        let is_screen = io::stdout().is_terminal() && !is_dumb;
         Self {
-            colour: io::stdout().is_terminal() && !is_unwanted,
+            is_screen,
+            colour: is_screen && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
             out: BufWriter::new(io::stdout()),
             fault: None,
         }
@@ -86,6 +88,19 @@ impl Terminal {
         if self.fault.is_none() {
             self.fault = self.out.write_all(bytes).err();
         }
+    }
+
+    /// Whether it can be [redrawn](Self::redraw).
+    pub fn is_screen(&self) -> bool {
+        self.is_screen
+    }
+
+    /// Replaces what the screen shows. Long lines are cut meanwhile, not wrapped.
+    pub fn redraw(&mut self, draw: impl FnOnce(&mut Self)) {
+        self.verbatim(b"\x1b[H\x1b[J\x1b[?7l");
+        draw(self);
+        self.verbatim(b"\x1b[?7h");
+        self.flush();
     }
 
     /// Whether anybody still reads.

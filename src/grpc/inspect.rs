@@ -1,4 +1,4 @@
-//! Resources, History, Stats and Check.
+//! Resources, History, Stats, Top and Check.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -13,7 +13,9 @@ use crate::api::status::Status;
 use crate::inspect::Inspector;
 use crate::net::observe;
 use crate::proto::v1::inspect_server::Inspect;
-use crate::proto::v1::{CheckRequest, Document, HistoryRequest, ResourcesRequest, StatsRequest};
+use crate::proto::v1::{
+    CheckRequest, Document, HistoryRequest, ResourcesRequest, StatsRequest, TopRequest,
+};
 use crate::reads::ReadError;
 use crate::store::Trace;
 
@@ -52,6 +54,12 @@ impl Inspect for Inspection {
             self.inspector.stats(&self.access, &caller, request.top),
         )
         .await
+    }
+
+    async fn top(&self, request: Request<TopRequest>) -> Answer<Document> {
+        let TopRequest { top, minutes, sort } = request.into_inner();
+        let made = async { Ok(self.inspector.clients.top(top, minutes, &sort)?) };
+        document("top", made).await
     }
 
     async fn check(&self, request: Request<CheckRequest>) -> Answer<Document> {

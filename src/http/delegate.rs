@@ -112,6 +112,7 @@ async fn forward(
             .and_then(|peer: &Peer| peer.address),
         certified: user.as_ref().map(|user| &user.info),
     };
+    Notes::note_forwarding(request);
     let response = Box::pin(forwarder.send(request, body, caller, why)).await?;
     exchange.forwarded = true;
     Ok(response)

@@ -1,4 +1,4 @@
-//! `/watchcache/consistency`, `/watchcache/stats` and `/watchcache/history/…`.
+//! `/watchcache/consistency`, `/watchcache/stats`, `/watchcache/top` and `/watchcache/history/…`.
 
 use http::Method;
 
@@ -17,12 +17,17 @@ impl Api {
 
     pub(super) async fn stats(&self, exchange: &Exchange) -> Result<Response, ReadError> {
         only_get(exchange)?;
-        let query = exchange.request.uri.query().unwrap_or_default();
-        let top = form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == "top");
-        let top = top.map_or(Ok(0), |(_, value)| value.parse());
-        let top = top.map_err(|_| Status::bad_request("top is not a count"))?;
+        let top = count(exchange, "top")?;
         let stats = self.inspector.stats(&self.access, &exchange.caller, top);
         Ok(exchange.style.document(&stats.await?)?)
+    }
+
+    pub(super) fn top(&self, exchange: &Exchange) -> Result<Response, ReadError> {
+        only_get(exchange)?;
+        let (rows, minutes) = (count(exchange, "top")?, count(exchange, "minutes")?);
+        let sort = parameter(exchange, "sort").unwrap_or_default();
+        let top = self.inspector.clients.top(rows, minutes, &sort)?;
+        Ok(exchange.style.document(&top)?)
     }
 
     /// `object` is the object's own path.
@@ -42,6 +47,18 @@ impl Api {
         let history = self.inspector.history(&self.access, &exchange.caller, path);
         Ok(exchange.style.document(&history.await?)?)
     }
+}
+
+fn parameter(exchange: &Exchange, name: &str) -> Option<String> {
+    let query = exchange.request.uri.query().unwrap_or_default();
+    let pair = form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name);
+    pair.map(|(_, value)| value.into_owned())
+}
+
+/// Zero if it is absent.
+fn count(exchange: &Exchange, name: &str) -> Result<u32, Status> {
+    let count = parameter(exchange, name).map_or(Ok(0), |value| value.parse());
+    count.map_err(|_| Status::bad_request(format!("{name} is not a count")))
 }
 
 fn only_get(exchange: &Exchange) -> Result<(), Status> {

@@ -104,6 +104,8 @@ impl Style {
         if let Some(seconds) = status.retry_after() {
             response.headers_mut().insert(RETRY_AFTER, seconds.into());
         }
+        // For the audit log.
+        response.extensions_mut().insert(status.clone());
         response
     }
 }

@@ -22,6 +22,7 @@ use tower::{Service, ServiceExt};
 use super::cork::Corked;
 use super::escape::Escaping;
 use super::listener::{Io, Listener};
+use super::record::Recorder;
 use super::reply::{self, Charged};
 use crate::access::{Certified, Peer};
 use crate::api::status::Status;
@@ -61,6 +62,8 @@ pub struct Limits {
     pub streams_requests: bool,
     /// Clients write URLs by hand.
     pub escapes_urls: bool,
+    /// Told of the requests that are refused at these limits, which no handler sees.
+    pub recorder: Option<Arc<Recorder>>,
 }
 
 /// How a listener is stopped.
@@ -243,12 +246,14 @@ impl<S: Handler> Shared<S> {
             Some(certified) => Flow::unclassified(&certified.user.info.username),
             None => Flow::unclassified(peer.address),
         };
+        let recorder = refused.and(self.limits.recorder.clone());
         let service = service_fn(move |mut request: Request<Incoming>| {
             note_use.store(true, Ordering::Relaxed);
             request.extensions_mut().insert(peer.clone());
             request.extensions_mut().insert(state.clone());
             let (handler, replies, whole) = (handler.clone(), replies.clone(), whole.clone());
             let flow = flow.clone();
+            let recorder = recorder.clone();
             async move {
                 let stream = reply::this_task();
                 let account = replies.open(HangUp { stream, ..whole }, flow);
@@ -256,13 +261,16 @@ impl<S: Handler> Shared<S> {
                 let is_http2 = request.version() == Version::HTTP_2;
                 let mut response = match refused {
                     None => {
-                        account
-                            .ticket()
-                            .clone()
-                            .scope(handler.oneshot(request))
-                            .await?
+                        let ticket = account.ticket().clone();
+                        ticket.scope(handler.oneshot(request)).await?
                     }
-                    Some(why) => refusal(&request, Status::too_many_requests(why)),
+                    Some(why) => {
+                        let refusal = refusal(&request, Status::too_many_requests(why));
+                        match recorder {
+                            Some(recorder) => Box::pin(recorder.refused(request, refusal)).await,
+                            None => refusal,
+                        }
+                    }
                 };
                 account.ticket().annotate(response.headers_mut());
                 Ok::<_, Infallible>(response.map(|body| Charged::new(body, account, is_http2)))

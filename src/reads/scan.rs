@@ -59,6 +59,7 @@ impl Scan {
             let seen = self.pages.visit(at_most, test).await?;
             failure.map_or(Ok(()), Err)?;
             self.fetched += seen;
+            crate::work::examine(seen);
             if seen == 0 {
                 break;
             }

@@ -2,6 +2,7 @@
 //! is slow. `make test` provides the programs; the `support` crate drives them.
 
 mod access;
+mod audit;
 mod checker;
 mod cli;
 mod clients;
@@ -26,4 +27,5 @@ mod protocols;
 mod rbac;
 mod soak;
 mod states;
+mod top;
 mod watches;

@@ -70,7 +70,7 @@ fn is_name(text: &str, inner: &str) -> bool {
         && text.chars().all(|c| plain(c) || inner.contains(c))
 }
 
-fn is_subdomain(text: &str) -> bool {
+pub fn is_subdomain(text: &str) -> bool {
     !text.contains(|c: char| c.is_ascii_uppercase())
         && text.split('.').all(|part| is_name(part, "-"))
 }

@@ -1,20 +1,26 @@
-//! Writes the log from a thread of its own, so that a reader who stops cannot stop the sidecar.
+//! Writes a log from a thread of its own, so that a slow disk, or a reader who stops, cannot stop
+//! the sidecar.
 
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
+use prometheus::IntCounter;
 
-use crate::metrics;
-
-const MOST_WAITING: usize = 1 << 20;
 /// How long the last lines may delay an exit.
 const FLUSH_TIME: Duration = Duration::from_secs(1);
 
 /// Each write is one line, which is kept whole, or dropped and counted. It never blocks.
-#[derive(Clone, Default)]
-pub struct Queue(Arc<(Mutex<State>, Condvar)>);
+#[derive(Clone)]
+pub struct Queue(Arc<Shared>);
+
+struct Shared {
+    state: Mutex<State>,
+    changed: Condvar,
+    most_waiting: usize,
+    dropped: IntCounter,
+}
 
 #[derive(Default)]
 struct State {
@@ -23,33 +29,39 @@ struct State {
 }
 
 impl Queue {
-    pub fn start(mut sink: impl Write + Send + 'static) -> io::Result<Self> {
-        let queue = Self::default();
-        let shared = queue.0.clone();
+    /// Up to `most_waiting` bytes wait while as many again are being written.
+    pub fn start(
+        name: &str,
+        sink: impl Write + Send + 'static,
+        most_waiting: usize,
+        dropped: IntCounter,
+    ) -> io::Result<Self> {
+        let shared = Arc::new(Shared {
+            state: Mutex::default(),
+            changed: Condvar::new(),
+            most_waiting,
+            dropped,
+        });
+        let queue = Self(shared.clone());
         std::thread::Builder::new()
-            .name("log".into())
-            .spawn(move || {
-                let (state, changed) = &*shared;
-                loop {
-                    let mut state = state.lock();
-                    state.is_writing = false;
-                    changed.notify_all();
-                    changed.wait_while(&mut state, |state| state.waiting.is_empty());
-                    state.is_writing = true;
-                    let lines = std::mem::take(&mut state.waiting);
-                    drop(state);
-                    if sink.write_all(&lines).is_err() {
-                        metrics::LOG_DROPS
-                            .inc_by(memchr::memchr_iter(b'\n', &lines).count() as u64);
-                    }
-                }
-            })?;
+            .name(name.into())
+            .spawn(move || shared.write_to(sink))?;
         Ok(queue)
+    }
+
+    pub fn push(&self, line: &[u8]) {
+        let mut state = self.0.state.lock();
+        if state.waiting.len() + line.len() > self.0.most_waiting {
+            self.0.dropped.inc();
+        } else {
+            state.waiting.extend_from_slice(line);
+            self.0.changed.notify_all();
+        }
     }
 
     /// Waits a moment for what is queued to be written. Returns whether it was.
     pub fn finish(&self) -> bool {
-        let (state, changed) = &*self.0;
+        let Shared { state, changed, .. } = &*self.0;
         let is_busy = |state: &mut State| state.is_writing || !state.waiting.is_empty();
         !changed
             .wait_while_for(&mut state.lock(), is_busy, FLUSH_TIME)
@@ -57,16 +69,34 @@ impl Queue {
     }
 }
 
+impl Shared {
+    fn write_to(&self, mut sink: impl Write) {
+        loop {
+            let mut state = self.state.lock();
+            state.is_writing = false;
+            self.changed.notify_all();
+            self.changed
+                .wait_while(&mut state, |state| state.waiting.is_empty());
+            state.is_writing = true;
+            let lines = std::mem::take(&mut state.waiting);
+            drop(state);
+            let mut rest = &lines[..];
+            while !rest.is_empty() {
+                match sink.write(rest) {
+                    Ok(written @ 1..) => rest = &rest[written..],
+                    Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                    _ => break,
+                }
+            }
+            let lost = memchr::memchr_iter(b'\n', rest).count();
+            self.dropped.inc_by(lost as u64);
+        }
+    }
+}
+
 impl Write for Queue {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let (state, changed) = &*self.0;
-        let mut state = state.lock();
-        if state.waiting.len() + line.len() > MOST_WAITING {
-            metrics::LOG_DROPS.inc();
-        } else {
-            state.waiting.extend_from_slice(line);
-            changed.notify_all();
-        }
+        self.push(line);
         Ok(line.len())
     }
 

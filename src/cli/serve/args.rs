@@ -35,6 +35,8 @@ pub struct Args {
     #[command(flatten)]
     pub apiserver: super::apiserver::Flags,
     #[command(flatten)]
+    pub audit: super::audit::Flags,
+    #[command(flatten)]
     pub etcd_port: EtcdPort,
     #[command(flatten)]
     pub behaviour: Behaviour,

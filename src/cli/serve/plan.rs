@@ -7,6 +7,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 
 use super::apiserver::{self, Cluster};
 use super::args::{self, Args};
+use super::audit::AuditLog;
 use super::etcd_port::PortPlan;
 use super::overrides;
 use crate::access::{self, Access};
@@ -26,6 +27,7 @@ pub struct Plan {
     pub http: Option<Access>,
     pub grpc: Option<Access>,
     pub etcd_port: PortPlan,
+    pub audit: Option<AuditLog>,
 }
 
 impl Plan {
@@ -51,6 +53,7 @@ impl Plan {
             &args.listen.grpc_listen,
         ));
         let etcd_port = faults.note(args.etcd_port.plan(&args.etcd, args.limits.max_catch_ups));
+        let audit = faults.note(args.audit.open());
         let plan = (|| {
             let (endpoints, credentials) = etcd?;
             Some(Self {
@@ -62,6 +65,7 @@ impl Plan {
                 http: http?,
                 grpc: grpc?,
                 etcd_port: etcd_port?,
+                audit: audit?,
             })
         })();
         plan.ok_or_else(|| anyhow!(faults.0.join("\nerror: ")))

@@ -237,6 +237,7 @@ impl Running {
     fn tell(&mut self, mut telling: Telling) -> Result<Step, ReadError> {
         let mut events = Vec::new();
         for change in telling.batch.by_ref().take(CHANGES_AT_ONCE) {
+            crate::work::examine(1);
             events.extend(event(&self.scope, change)?);
         }
         if !telling.batch.is_empty() {
