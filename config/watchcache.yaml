@@ -17,6 +17,11 @@
 # Example: a login for etcd's own authentication.
 #etcd-user: "watchcache:password"
 
+# ---- A backup in place of etcd: see docs/backups.md
+
+# Example: serve this etcd backup, or a stopped member's member/snap/db.
+#snapshot: /var/backups/etcd.db
+
 # ---- Listeners: HOST:PORT, unix:PATH or off
 
 # Kubernetes' HTTP API, the probes and the metrics.
@@ -118,7 +123,7 @@
 #max-mirror-size: 4GiB
 # The memory for past changes, and how long they are kept.
 #history-size: 128MiB
-#history-age: 5m
+#history-age: 1h
 # The memory for rendered JSON and compressed lists. With auto, 256MiB, or as much as the mirror takes if that is more.
 #render-cache-size: auto
 # The memory for replies that clients have not read yet, and for the old values that they hold.

@@ -6,6 +6,7 @@ mod cache;
 mod identity;
 mod local;
 mod notes;
+mod past;
 mod priority;
 mod request_info;
 mod reviews;

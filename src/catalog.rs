@@ -9,6 +9,7 @@ mod coverage;
 mod index;
 mod inventory;
 mod layout;
+mod past;
 mod release;
 pub mod summary;
 
@@ -28,6 +29,7 @@ pub use self::cluster::{LateFailures, Mode};
 pub use self::coverage::{Emptiness, Storage};
 pub use self::index::{ObjectIndexer, label_term, node_term, stored_value, subject_term};
 pub use self::layout::{Layout, Owner};
+pub use self::past::Known;
 use crate::api::custom;
 use crate::api::nesting::Nesting;
 use crate::api::resource::Resource;

@@ -1,7 +1,8 @@
-//! The gRPC front end: `watchcache.v1.WatchCache` and `Inspect`, reflection and health.
+//! The gRPC front end: `watchcache.v1.WatchCache`, `Inspect` and `Past`, reflection and health.
 
 mod convert;
 mod inspect;
+mod past;
 mod service;
 mod stream;
 
@@ -19,6 +20,7 @@ use tower::ServiceExt;
 
 pub use self::convert::status;
 use self::inspect::Inspection;
+use self::past::LookBack;
 use self::service::Service;
 use crate::access::{Access, Attributes};
 use crate::api::status::Status;
@@ -27,6 +29,7 @@ use crate::inspect::top::TOP_PATH;
 use crate::inspect::{Inspector, STATS_PATH};
 use crate::net::Handler;
 use crate::proto::v1::inspect_server::InspectServer;
+use crate::proto::v1::past_server::PastServer;
 use crate::proto::v1::watch_cache_server::{SERVICE_NAME, WatchCacheServer};
 use crate::reads::Reads;
 
@@ -54,6 +57,14 @@ impl Api {
         let service = Service {
             reads: self.reads,
             access: access.clone(),
+            looks_back: false,
+        };
+        let past = LookBack {
+            inspector: self.inspector.clone(),
+            lists: Service {
+                looks_back: true,
+                ..service.clone()
+            },
         };
         let inspection = Inspection {
             inspector: self.inspector,
@@ -65,6 +76,7 @@ impl Api {
         .add_service(
             InspectServer::new(inspection).max_decoding_message_size(self.max_request_bytes),
         )
+        .add_service(PastServer::new(past).max_decoding_message_size(self.max_request_bytes))
         .add_service(health)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?)
@@ -101,8 +113,11 @@ async fn admit(access: &Access, head: &mut Parts) -> Result<(), Status> {
         | "/watchcache.v1.WatchCache/List"
         | "/watchcache.v1.WatchCache/Watch"
         | "/watchcache.v1.Inspect/History"
+        | "/watchcache.v1.Past/List"
+        | "/watchcache.v1.Past/Changes"
         | "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"
         | "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo" => None,
+        "/watchcache.v1.Past/Locate" => Some(Attributes::url("get", "/apis")),
         "/watchcache.v1.Inspect/Resources" => Some(Attributes::url("get", "/apis")),
         "/watchcache.v1.Inspect/Stats" => Some(Attributes::url("get", STATS_PATH)),
         "/watchcache.v1.Inspect/Top" => Some(Attributes::url("get", TOP_PATH)),

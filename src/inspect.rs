@@ -3,8 +3,10 @@
 //! Each answer is one document, which HTTP and gRPC both send as JSON and the commands read back.
 //! The rights that depend on an object are judged here, so that the two front ends cannot differ in them.
 
+pub mod changes;
 mod health;
 pub mod history;
+pub mod past;
 pub mod resources;
 pub mod stats;
 pub mod top;
@@ -20,7 +22,7 @@ use crate::access::{Access, Caller};
 use crate::api::status::Status;
 use crate::checker::{Checker, Demands, Report, Round};
 use crate::reads::{ReadError, Reads};
-use crate::store::{State, Store, Trace};
+use crate::store::{State, Store, Trace, Unavailable};
 
 /// Also what RBAC calls the stats, on gRPC too.
 pub const STATS_PATH: &str = "/watchcache/stats";
@@ -70,17 +72,29 @@ impl Inspector {
         store: &Store,
         make: impl FnOnce(&State) -> T + Send + 'static,
     ) -> Result<T, ReadError> {
-        let is_current = store.latest_view(&mut Trace::default()).await.map(drop);
+        let latest = store.latest_view(&mut Trace::default()).await;
+        latest.map(drop).map_err(needs_mirror)?;
+        self.in_turn(store, make).await
+    }
+
+    /// The same on the mirror as it is, which may lag.
+    async fn in_turn<T: Send + 'static>(
+        &self,
+        store: &Store,
+        make: impl FnOnce(&State) -> T + Send + 'static,
+    ) -> Result<T, ReadError> {
         let turn = self.turn.clone().acquire_owned().await;
-        let state = is_current.and_then(|()| store.view()).map_err(|why| {
-            Status::unavailable(format!("only the mirror can answer this, and {why}"))
-        })?;
+        let state = store.view().map_err(needs_mirror)?;
         let made = tokio::task::spawn_blocking(move || {
             let _turn = turn;
             make(&state)
         });
         Ok(made.await.map_err(|e| Status::internal(e.to_string()))?)
     }
+}
+
+fn needs_mirror(why: Unavailable) -> Status {
+    Status::unavailable(format!("only the mirror can answer this, and {why}"))
 }
 
 /// Drops the differing keys of the resources that `caller` may not list. The log has them all.

@@ -1,6 +1,7 @@
 //! `make bench`: kube-apiserver and watchcache, measured by one client on one etcd in one run.
 
 mod access;
+mod backup;
 mod bench;
 mod chart;
 mod client;
@@ -67,6 +68,8 @@ enum Table {
     Fairness,
     /// Ten times the pods
     Growth,
+    /// Opening a backup of ten times the pods, beside restoring it
+    Backup,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -93,6 +96,7 @@ async fn main() -> anyhow::Result<()> {
                 Table::Load => load::run(&bench).await,
                 Table::Fairness => fairness::run(&bench).await,
                 Table::Growth => growth::run(&bench).await,
+                Table::Backup => backup::run(&bench).await,
             }
         }
         report::conditions(&bench).await;

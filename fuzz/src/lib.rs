@@ -1,5 +1,6 @@
 //! What must hold of each parser, whatever its input. Each `holds` panics if it does not.
 
+pub mod backups;
 pub mod requests;
 pub mod selectors;
 pub mod stored;
@@ -10,6 +11,14 @@ pub mod tokens;
 pub mod product {
     pub mod api;
     pub mod codec;
+}
+
+/// The reader of backups, likewise.
+#[path = "../../src/store/origin/backup"]
+pub mod backup {
+    pub mod bolt;
+    pub mod index;
+    pub mod sample;
 }
 
 use product::{api, codec};

@@ -1,8 +1,11 @@
 //! The commands that ask a running sidecar, over its gRPC port.
 
+mod changes;
 mod check;
+mod export;
 mod get;
 mod history;
+mod past;
 mod print;
 mod resolve;
 mod server;
@@ -23,6 +26,10 @@ pub enum Command {
     Watch(watch::Args),
     /// Print each held change of one object as a diff, with who made it
     History(history::Args),
+    /// Print every held change, in order: what, by whom, and which fields
+    Changes(changes::Args),
+    /// Print manifests that `kubectl create -f` accepts, to bring back what was deleted
+    Export(export::Args),
     /// Show why etcd is full, or busy
     Stats(stats::Args),
     /// Show who is loading the cluster now
@@ -45,6 +52,8 @@ pub fn run(command: Command) -> anyhow::Result<()> {
             Command::Get(args) => get::run(args, &mut terminal).await,
             Command::Watch(args) => watch::run(args, &mut terminal).await,
             Command::History(args) => history::run(args, &mut terminal).await,
+            Command::Changes(args) => changes::run(args, &mut terminal).await,
+            Command::Export(args) => export::run(args, &mut terminal).await,
             Command::Stats(args) => stats::run(args, &mut terminal).await,
             Command::Top(args) => top::run(args, &mut terminal).await,
             Command::Check(args) => check::run(args, &mut terminal).await,

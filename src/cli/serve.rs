@@ -10,6 +10,7 @@ mod overrides;
 mod parts;
 mod plan;
 mod release;
+mod snapshot;
 mod values;
 
 use std::sync::Arc;
@@ -183,10 +184,10 @@ fn listen(
         };
         tasks.spawn(net::serve(listener, handler, limits, lifecycle.clone()));
     }
-    if let Some(listener) = listeners.etcd {
+    if let Some((listener, etcd)) = listeners.etcd.zip(parts.etcd.clone()) {
         let handler = crate::etcd_port::Port::handler(
             parts.store.clone(),
-            parts.etcd.clone(),
+            etcd,
             plan.etcd_port.settings,
             reads.watchers().clone(),
             lifecycle.draining.clone(),

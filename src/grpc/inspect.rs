@@ -68,7 +68,7 @@ impl Inspect for Inspection {
     }
 }
 
-async fn document<T: Serialize>(
+pub(super) async fn document<T: Serialize>(
     method: &str,
     made: impl Future<Output = Result<T, ReadError>>,
 ) -> Answer<Document> {

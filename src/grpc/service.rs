@@ -16,6 +16,7 @@ use crate::api::accept::Form;
 use crate::api::options::Params;
 use crate::api::path::ResourcePath;
 use crate::api::status::Status;
+use crate::inspect::past;
 use crate::net::{self, observe};
 use crate::proto::v1::watch_cache_server::WatchCache;
 use crate::proto::v1::{
@@ -29,9 +30,12 @@ const MESSAGE_BYTES: usize = 56 << 10;
 
 pub type Answer<T> = Result<Response<T>, tonic::Status>;
 
+#[derive(Clone)]
 pub struct Service {
     pub reads: Arc<Reads>,
     pub access: Arc<Access>,
+    /// Set for the lists of the service Past, which take more rights and know deleted resources.
+    pub looks_back: bool,
 }
 
 /// The fields that every request has.
@@ -158,7 +162,12 @@ impl Service {
         };
         let asked = Attributes::selection(call.verb, &path, params);
         self.access.permit(&call.caller, &asked).await?;
-        let target = self.reads.target(path).await?;
+        let target = if self.looks_back {
+            Box::pin(self.access.permit_past(&call.caller, &path, params)).await?;
+            Box::pin(past::target(&self.reads, path, params)).await?
+        } else {
+            self.reads.target(path).await?
+        };
         let form = convert::form(*encoding, &target)?;
         Ok((target, form))
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use similar::TextDiff;
+use tokio::time::Instant;
 
 use super::{Inspector, wall_time, writers};
 use crate::access::{Access, Attributes, Caller};
@@ -33,7 +34,7 @@ pub struct History {
 }
 
 /// How far back history reaches.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Reach {
     pub revision: i64,
@@ -41,6 +42,12 @@ pub struct Reach {
     pub oldest_revision: i64,
     /// When the first of them came, if there is one.
     pub oldest_time: Option<String>,
+    /// Every change after this time is held.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<String>,
+    /// Set for a backup, which can be listed from this revision on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub oldest_in_backup: Option<i64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -48,8 +55,8 @@ pub struct Revised {
     pub revision: i64,
     #[serde(rename = "type")]
     pub kind: String,
-    /// When the sidecar saw it.
-    pub time: String,
+    /// When the sidecar saw it. A backup does not say.
+    pub time: Option<String>,
     pub manager: Option<String>,
     /// Unified, of the object as YAML without `resourceVersion` and `managedFields`.
     pub diff: String,
@@ -64,9 +71,28 @@ impl Reach {
         Self {
             revision: state.revision().0,
             oldest_revision: state.oldest().0,
-            oldest_time: first.map(|commit| wall_time(commit.applied)),
+            oldest_time: first.and_then(|commit| time(state, commit.applied)),
+            // Rounded up, so that history reaches the time that is shown.
+            since: state
+                .since()
+                .map(|since| wall_time(since + Duration::from_secs(1))),
+            oldest_in_backup: state.oldest_in_backup().map(|revision| revision.0),
         }
     }
+}
+
+/// The time of a commit of `state`, unless that came from a backup.
+pub(super) fn time(state: &State, applied: Instant) -> Option<String> {
+    state.since().map(|_| wall_time(applied))
+}
+
+pub(super) fn kind(change: &Change) -> &'static str {
+    let kind = match (&change.previous, &change.current) {
+        (_, None) => EventKind::Deleted,
+        (None, _) => EventKind::Added,
+        _ => EventKind::Modified,
+    };
+    kind.as_str()
 }
 
 impl Inspector {
@@ -115,11 +141,6 @@ fn gather(state: &State, key: &Key, served: &Served) -> Result<History, Reach> {
             omitted += 1;
             continue;
         }
-        let kind = match (&change.previous, &change.current) {
-            (_, None) => EventKind::Deleted,
-            (None, _) => EventKind::Added,
-            _ => EventKind::Modified,
-        };
         let (manager, diff, error) = match compare(change, served) {
             Ok((manager, diff)) => (manager, diff, None),
             Err(error) => (None, String::new(), Some(error.to_string())),
@@ -127,8 +148,8 @@ fn gather(state: &State, key: &Key, served: &Served) -> Result<History, Reach> {
         bytes += diff.len();
         changes.push(Revised {
             revision: commit.revision.0,
-            kind: kind.as_str().into(),
-            time: wall_time(commit.applied),
+            kind: kind(change).into(),
+            time: time(state, commit.applied),
             manager,
             diff,
             error,
@@ -148,18 +169,24 @@ fn gather(state: &State, key: &Key, served: &Served) -> Result<History, Reach> {
 
 type Fault = Box<dyn std::error::Error>;
 
+/// The object as it is served, or as it is stored if only a webhook could convert it.
+pub(super) fn object(entry: &Entry, served: &Served) -> Result<Value, Fault> {
+    if entry.has(Term::UNREADABLE) {
+        codec::check(Some(&served.resource), &entry.value, served.nesting)?;
+    }
+    if served.resource.needs_conversion.is_some() {
+        return Ok(codec::parse(&codec::decode(&entry.value)?)?);
+    }
+    let encoder = Encoder::new(served.resource.clone(), Format::Json);
+    let (mut item, mut json) = (Vec::new(), Vec::new());
+    encoder.item(&entry.value, entry.mod_revision.0, &mut item)?;
+    encoder.object(&item, entry.mod_revision.0, &mut json);
+    Ok(codec::parse(&json)?)
+}
+
 /// The change's manager and its diff.
 fn compare(change: &Change, served: &Served) -> Result<(Option<String>, String), Fault> {
-    let encoder = Encoder::new(served.resource.clone(), Format::Json);
-    let read = |entry: &Entry| -> Result<Value, Fault> {
-        if entry.has(Term::UNREADABLE) {
-            codec::check(Some(&served.resource), &entry.value, served.nesting)?;
-        }
-        let (mut item, mut json) = (Vec::new(), Vec::new());
-        encoder.item(&entry.value, entry.mod_revision.0, &mut item)?;
-        encoder.object(&item, entry.mod_revision.0, &mut json);
-        Ok(codec::parse(&json)?)
-    };
+    let read = |entry: &Entry| object(entry, served);
     let old = change.previous.as_deref().map(read).transpose()?;
     let new = change.current.as_deref().map(read).transpose()?;
     let manager = new

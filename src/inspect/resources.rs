@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Inspector;
+use crate::api::resource::Resource;
 use crate::reads::ReadError;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -26,21 +27,24 @@ pub struct Names {
     pub namespaced: bool,
 }
 
+impl Names {
+    pub(super) fn of(resource: &Resource) -> Self {
+        Self {
+            group: resource.group.clone(),
+            version: resource.version.clone(),
+            plural: resource.plural.clone(),
+            singular: resource.singular.clone(),
+            kind: resource.kind.clone(),
+            short_names: resource.short_names.clone(),
+            namespaced: resource.namespaced,
+        }
+    }
+}
+
 impl Inspector {
     pub async fn resources(&self) -> Result<Resources, ReadError> {
         let inventory = self.reads.catalog().inventory().await?;
-        let names = inventory.served.iter().map(|served| {
-            let resource = &served.resource;
-            Names {
-                group: resource.group.clone(),
-                version: resource.version.clone(),
-                plural: resource.plural.clone(),
-                singular: resource.singular.clone(),
-                kind: resource.kind.clone(),
-                short_names: resource.short_names.clone(),
-                namespaced: resource.namespaced,
-            }
-        });
+        let names = inventory.served.iter().map(|it| Names::of(&it.resource));
         Ok(Resources {
             resources: names.collect(),
             unreadable_groups: inventory

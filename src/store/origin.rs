@@ -1,5 +1,6 @@
 //! Where keys and values come from: ranges at a revision, changes after one, the current revision.
 
+pub mod backup;
 mod error;
 pub mod etcd;
 mod pager;
@@ -59,6 +60,12 @@ pub trait Connection: Display + Send + Sync {
         with_previous: bool,
     ) -> Result<Box<dyn Watch>, Error>;
 
+    /// For a backup, which has all its changes already: the last of them that fit in `bytes`, if
+    /// each takes its old value and `overhead`.
+    fn replay(&self, _bytes: usize, _overhead: usize) -> Option<Replay> {
+        None
+    }
+
     /// One key as it was at `revision`.
     async fn get(&self, key: &Key, revision: Revision) -> Result<Option<KeyValue>, Error> {
         let page = self
@@ -85,6 +92,14 @@ pub struct Header {
     pub member_id: u64,
     pub revision: Revision,
     pub raft_term: u64,
+}
+
+/// The changes of a backup that become the mirror's history.
+#[derive(Debug, Clone, Copy)]
+pub struct Replay {
+    /// The oldest revision that the backup holds.
+    pub oldest: Revision,
+    pub after: Revision,
 }
 
 /// The start of a range.

@@ -6,7 +6,7 @@ mod case;
 mod cases;
 mod changes;
 mod discovery;
-mod lists;
+pub mod lists;
 mod paths;
 mod resources;
 mod scenarios;

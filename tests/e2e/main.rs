@@ -23,6 +23,7 @@ mod limits;
 mod memory;
 mod metrics;
 mod overrides;
+mod past;
 mod protocols;
 mod rbac;
 mod soak;

@@ -282,6 +282,11 @@ impl Etcd {
         path
     }
 
+    /// The member's own file, which it keeps locked while it runs.
+    pub fn database(&self) -> PathBuf {
+        self.folder.path().join("data/member/snap/db")
+    }
+
     /// Restarts a single member from a backup, with the same ports and the same cluster id.
     pub async fn restore(&mut self, snapshot: &Path) {
         self.process.kill();

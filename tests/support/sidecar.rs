@@ -1,7 +1,7 @@
 //! The real `watchcache serve`.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use serde_json::Value;
@@ -142,6 +142,17 @@ impl Sidecar {
             "--etcd-endpoints",
             etcd.as_ref(),
         ]);
+        SidecarBuilder {
+            command,
+            ports: Vec::new(),
+            ca: None,
+        }
+    }
+
+    /// Settings for a sidecar that serves a backup.
+    pub fn on_backup(file: &Path) -> SidecarBuilder {
+        let mut command = watchcache(&["serve", "--log-format=json", "--snapshot"]);
+        command.arg(file);
         SidecarBuilder {
             command,
             ports: Vec::new(),

@@ -1,9 +1,14 @@
 //! `watchcache get`.
 
+use anyhow::ensure;
 use serde_json::Value;
+use tonic::Streaming;
 
+use super::past::{self, Past};
 use super::print::{Printer, Selection};
 use crate::cli::terminal::{Data, Terminal, printable, progress};
+use crate::inspect::past::Moment;
+use crate::proto::v1::ListResponse;
 
 const JSON_OPENING: &str = "{\n  \"apiVersion\": \"v1\",\n  \"items\": [";
 
@@ -11,35 +16,73 @@ const JSON_OPENING: &str = "{\n  \"apiVersion\": \"v1\",\n  \"items\": [";
 #[command(after_help = "Examples:
   watchcache get pods -A -l app=web
   watchcache get deploy web -n shop -o yaml
-  watchcache get cm -n shop --show-storage")]
+  watchcache get cm -n shop --show-storage
+  watchcache get pods -n shop --at 10m")]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
+    /// The objects as they were: a revision, a duration such as 10m, or a time
+    #[arg(long, value_name = "WHEN", value_parser = past::moment, help_heading = None)]
+    at: Option<Moment>,
 }
 
 pub async fn run(args: Args, terminal: &mut Terminal) -> anyhow::Result<()> {
-    let mut printer = args.selection.open().await?;
+    let (mut printer, past) = args.selection.open_at(args.at).await?;
     let client = printer.client.clone();
-    if let Some(name) = &printer.subject.name {
+    if let Some(past) = past {
+        return look_back(&past, &mut printer, terminal).await;
+    } else if let Some(name) = &printer.subject.name {
         let mut request = printer.query.get(name);
         (request.encoding, request.with_storage) = printer.wanted();
         let reply = client.stub().get(client.request(request)?).await;
         let item = reply.map_err(client.failed())?.into_inner().item;
         printer.item(None, &item.unwrap_or_default(), terminal)?;
     } else {
-        list(&mut printer, terminal).await?;
+        let request = client.request(printer.list_request())?;
+        let reply = client.stub().list(request).await.map_err(client.failed())?;
+        list(reply.into_inner(), &mut printer, terminal).await?;
     }
     printer.table.print(terminal);
     Ok(())
 }
 
-async fn list(printer: &mut Printer, terminal: &mut Terminal) -> anyhow::Result<()> {
+/// A get cannot name an exact revision, so one object is a list with a selector on its name.
+async fn look_back(
+    past: &Past,
+    printer: &mut Printer,
+    terminal: &mut Terminal,
+) -> anyhow::Result<()> {
+    let names = printer.subject.resource.clone();
+    let etcd = past.etcd_of(&names);
+    let (revision, reach) = (past.revision(etcd)?, past::reach(&past.point(etcd)?.reach));
+    let parts = past.list(printer.list_request(), revision).await;
+    let mut parts = parts.map_err(|error| past.explain(error, &names))?;
+    if let Some(name) = printer.subject.name.clone() {
+        let mut items = Vec::new();
+        while let Some(part) = parts.message().await.map_err(past.client.failed())? {
+            items.extend(part.items);
+        }
+        let plural = &names.plural;
+        ensure!(
+            !items.is_empty(),
+            "{plural} {name:?} not found at revision {revision}. {reach}"
+        );
+        printer.item(None, &items[0], terminal)?;
+    } else {
+        list(parts, printer, terminal).await?;
+    }
+    printer.table.print(terminal);
+    terminal.flush();
+    past::say(&format!("This was at revision {revision}. {reach}"));
+    Ok(())
+}
+
+async fn list(
+    mut parts: Streaming<ListResponse>,
+    printer: &mut Printer,
+    terminal: &mut Terminal,
+) -> anyhow::Result<()> {
     let client = printer.client.clone();
-    let reply = client
-        .stub()
-        .list(client.request(printer.list_request())?)
-        .await;
-    let mut parts = reply.map_err(client.failed())?.into_inner();
     let mut list = printer.data().map(List::new);
     // Only a table keeps its reader waiting.
     let spinner = printer.is_table().then(|| progress("listing", None));

@@ -39,9 +39,11 @@ pub async fn run(args: Args, terminal: &mut Terminal) -> anyhow::Result<()> {
     }
     for change in &history.changes {
         let by = change.manager.as_ref().map(|name| format!(" by {name}"));
-        let (kind, revision, time) = (&change.kind, change.revision, &change.time);
+        let time = change.time.as_ref().map(|time| format!(", {time}"));
+        let (kind, revision) = (&change.kind, change.revision);
         let title = format!(
-            "{kind} at revision {revision}, {time}{}",
+            "{kind} at revision {revision}{}{}",
+            time.unwrap_or_default(),
             by.unwrap_or_default()
         );
         terminal.line(BOLD, &title);

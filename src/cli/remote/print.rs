@@ -5,11 +5,13 @@ use clap::ValueEnum;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::past::Past;
 use super::resolve::{Resolved, Subject, qualified};
 use super::server::Server;
 use crate::cli::terminal::{BAD, BOLD, Data, GOOD, PLAIN, Table, Terminal};
 use crate::client::{Client, ListOptions, Query};
 use crate::codec;
+use crate::inspect::past::Moment;
 use crate::proto::v1::{Encoding, EventType, Item, ListRequest, item};
 
 const STORAGE_TITLES: [&str; 5] = ["KEY", "CREATE_REVISION", "MOD_REVISION", "VERSION", "SIZE"];
@@ -76,8 +78,19 @@ pub struct Printer {
 
 impl Selection {
     pub async fn open(self) -> anyhow::Result<Printer> {
+        Ok(self.open_at(None).await?.0)
+    }
+
+    /// With a moment, the resource may be one that has since been deleted.
+    pub async fn open_at(self, moment: Option<Moment>) -> anyhow::Result<(Printer, Option<Past>)> {
         let client = self.server.client()?;
-        let mut subject = self.subject.resolve(&client).await?;
+        let (mut subject, past) = if moment.is_some() {
+            let namespace = Some(&*self.subject.namespace).filter(|_| !self.all_namespaces);
+            let past = Past::locate(client.clone(), moment, namespace.unwrap_or_default()).await?;
+            (self.subject.among(&past.names())?, Some(past))
+        } else {
+            (self.subject.resolve(&client).await?, None)
+        };
         if self.style.show_storage && self.style.output == Some(Output::Name) {
             bail!("-o name has no room for --show-storage");
         }
@@ -88,28 +101,31 @@ impl Selection {
             (Some(_), _) if self.all_namespaces && subject.resource.namespaced => {
                 bail!("a name needs its namespace: give -n rather than -A")
             }
-            (Some(name), _) => {
-                let escaped = name
-                    .replace('\\', r"\\")
-                    .replace(',', r"\,")
-                    .replace('=', r"\=");
-                format!("metadata.name={escaped}")
-            }
+            (Some(name), _) => name_selector(name),
             (None, fields) => fields.unwrap_or_default(),
         };
         if self.all_namespaces {
             subject.namespace.clear();
         }
         let labels = self.selector.unwrap_or_default();
-        Ok(Printer {
+        let printer = Printer {
             query: subject.query().labels(labels).fields(fields),
             client,
             subject,
             style: self.style,
             columns: Vec::new(),
             table: Table::default(),
-        })
+        };
+        Ok((printer, past))
     }
+}
+
+pub fn name_selector(name: &str) -> String {
+    let escaped = name
+        .replace('\\', r"\\")
+        .replace(',', r"\,")
+        .replace('=', r"\=");
+    format!("metadata.name={escaped}")
 }
 
 impl Printer {
@@ -249,7 +265,7 @@ fn event_name(event: EventType) -> &'static str {
     event.as_str_name().trim_start_matches("EVENT_TYPE_")
 }
 
-fn parse(item: &Item) -> anyhow::Result<Value> {
+pub fn parse(item: &Item) -> anyhow::Result<Value> {
     let Some(item::Object::Json(json)) = &item.object else {
         bail!("the server sent no JSON");
     };

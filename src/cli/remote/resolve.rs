@@ -18,7 +18,7 @@ pub struct Subject {
     name: Option<String>,
     /// The namespace
     #[arg(short, long, default_value = "default", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    namespace: String,
+    pub namespace: String,
 }
 
 pub struct Resolved {
@@ -30,18 +30,27 @@ pub struct Resolved {
 
 impl Subject {
     pub async fn resolve(self, client: &Client) -> anyhow::Result<Resolved> {
-        let (typed, name) = match (self.resource.split_once('/'), self.name) {
-            (Some(_), Some(_)) => bail!("write RESOURCE NAME or RESOURCE/NAME, not both"),
-            (Some((typed, name)), None) => (typed, Some(name.to_owned())),
-            (None, name) => (&*self.resource, name),
-        };
-        let resource = find(&resources(client).await?.resources, typed)?.clone();
+        self.among(&resources(client).await?.resources)
+    }
+
+    pub fn among(self, all: &[Names]) -> anyhow::Result<Resolved> {
+        let (typed, name) = split_name(&self.resource, self.name)?;
+        let resource = find(all, typed)?.clone();
         let namespace = Some(self.namespace).filter(|_| resource.namespaced);
         Ok(Resolved {
             resource,
             namespace: namespace.unwrap_or_default(),
             name,
         })
+    }
+}
+
+/// The resource and the name of `RESOURCE`, `RESOURCE NAME` or `RESOURCE/NAME`.
+pub fn split_name(typed: &str, name: Option<String>) -> anyhow::Result<(&str, Option<String>)> {
+    match (typed.split_once('/'), name) {
+        (Some(_), Some(_)) => bail!("write RESOURCE NAME or RESOURCE/NAME, not both"),
+        (Some((typed, name)), None) => Ok((typed, Some(name.to_owned()))),
+        (None, name) => Ok((typed, name)),
     }
 }
 
@@ -65,7 +74,7 @@ pub fn qualified(name: &str, group: &str) -> String {
 
 /// `typed` is `NAME`, `NAME.GROUP` or `NAME.VERSION.GROUP`. The first in discovery's order wins,
 /// and a full name wins over a short one.
-fn find<'a>(all: &'a [Names], typed: &str) -> anyhow::Result<&'a Names> {
+pub fn find<'a>(all: &'a [Names], typed: &str) -> anyhow::Result<&'a Names> {
     let lower = typed.to_lowercase();
     let (name, qualifier) = lower.split_once('.').unwrap_or((&lower, ""));
     let whole = |r: &&Names| {

@@ -84,7 +84,13 @@ pub async fn ask<M, T: DeserializeOwned>(
     message: M,
 ) -> anyhow::Result<T> {
     let mut stub = InspectClient::new(client.channel()).max_decoding_message_size(usize::MAX);
-    let reply = call(&mut stub, client.request(message)?).await;
+    read(client, call(&mut stub, client.request(message)?).await)
+}
+
+pub fn read<T: DeserializeOwned>(
+    client: &Client,
+    reply: Result<Response<Document>, Status>,
+) -> anyhow::Result<T> {
     serde_json::from_str(&reply.map_err(client.failed())?.get_ref().json)
         .context("cannot read the server's answer; is it of another release?")
 }

@@ -12,6 +12,8 @@ use crate::net::Address;
 use crate::reads::Budget;
 use crate::store::origin::etcd::Endpoint;
 
+pub const DEFAULT_ENDPOINT: &str = "http://127.0.0.1:2379";
+
 #[derive(clap::Args)]
 #[command(
     after_help = "Every flag can also be a variable, as in WATCHCACHE_ETCD_ENDPOINTS, or a key in the --config file."
@@ -28,6 +30,8 @@ pub struct Args {
     pub log_level: logging::Level,
     #[command(flatten)]
     pub etcd: Etcd,
+    #[command(flatten)]
+    pub backup: super::snapshot::Flags,
     #[command(flatten)]
     pub listen: Listen,
     #[command(flatten)]
@@ -53,7 +57,7 @@ pub struct Etcd {
         alias = "etcd-servers",
         value_name = "URL,...",
         value_delimiter = ',',
-        default_value = "http://127.0.0.1:2379"
+        default_value = DEFAULT_ENDPOINT
     )]
     pub etcd_endpoints: Vec<Endpoint>,
     /// Resources that another etcd holds, as on kube-apiserver: /events#URL;URL
@@ -151,7 +155,7 @@ pub struct Limits {
     #[arg(long, value_name = "SIZE", value_parser = size, default_value = "128MiB")]
     pub history_size: usize,
     /// How long past changes are kept
-    #[arg(long, value_name = "DURATION", value_parser = period, default_value = "5m")]
+    #[arg(long, value_name = "DURATION", value_parser = period, default_value = "1h")]
     pub history_age: Duration,
     /// The memory for rendered JSON and compressed lists. With auto, 256MiB, or as much as the mirror takes if that is more
     #[arg(long, value_name = "SIZE", value_parser = budget, default_value = "auto")]

@@ -10,19 +10,20 @@ use tokio_util::sync::CancellationToken;
 use super::args::Args;
 use super::plan::Plan;
 use super::values::Gate;
-use super::{coverage, release};
+use super::{coverage, release, snapshot};
 use crate::catalog::{self, Catalog, ObjectIndexer};
 use crate::checker::{self, Checker, Demands};
 use crate::inspect::{Health, Inspector};
 use crate::memory::{self, Meters, ReplyBudget};
 use crate::reads::{self, Reads};
+use crate::store::origin::Origin;
 use crate::store::origin::etcd::Etcd;
 use crate::store::{self, Gates, Store};
 use crate::switch;
 
 pub struct Parts {
-    /// The main etcd, and its store.
-    pub etcd: Arc<Etcd>,
+    /// The main etcd, unless a backup is served, and its store.
+    pub etcd: Option<Arc<Etcd>>,
     pub store: Arc<Store>,
     pub reads: Arc<Reads>,
     pub inspector: Arc<Inspector>,
@@ -67,14 +68,23 @@ impl Parts {
         for (number, endpoints) in plan.endpoints.iter().enumerate() {
             let settings = store_settings(args, plan, number);
             let probe_key = settings.mirror.range.start.successor();
-            let etcd = Etcd::new(endpoints.clone(), plan.credentials.clone(), probe_key);
+            let origin: Arc<dyn Origin> = match &plan.backup {
+                Some(backup) => Arc::new(backup.clone()),
+                None => {
+                    let etcd = Etcd::new(endpoints.clone(), plan.credentials.clone(), probe_key);
+                    workers.spawn(etcd.clone().track_versions());
+                    etcds.push(etcd.clone());
+                    etcd
+                }
+            };
             let indexer = ObjectIndexer(plan.layout.clone());
-            let (store, tasks) = Store::new(etcd.clone(), settings, indexer, meters.clone());
+            let (store, tasks) = Store::new(origin, settings, indexer, meters.clone());
             workers.spawn_on(tasks.follow, writer);
             workers.spawn(tasks.catch_up);
-            workers.spawn(etcd.clone().track_versions());
-            etcds.push(etcd);
             stores.push(store);
+        }
+        if let Some(backup) = plan.backup.clone() {
+            tokio::spawn(snapshot::show_loading(backup, stores[0].clone()));
         }
 
         let catalog = Catalog::new(plan.layout.clone(), stores.clone());
@@ -131,7 +141,7 @@ impl Parts {
             stopping: CancellationToken::new(),
         });
         let parts = Self {
-            etcd: etcds.swap_remove(0),
+            etcd: etcds.into_iter().next(),
             store: stores.swap_remove(0),
             inspector: Inspector::new(reads.clone(), checkers),
             reads,

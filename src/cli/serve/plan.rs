@@ -9,10 +9,11 @@ use super::apiserver::{self, Cluster};
 use super::args::{self, Args};
 use super::audit::AuditLog;
 use super::etcd_port::PortPlan;
-use super::overrides;
+use super::{overrides, snapshot};
 use crate::access::{self, Access};
 use crate::catalog::{Layout, Mode};
 use crate::net::Address;
+use crate::store::origin::backup::Backup;
 use crate::store::origin::etcd::{Credentials, Endpoint};
 use crate::tls::{ClientTls, KeyPair, ServerTls};
 
@@ -20,6 +21,8 @@ pub struct Plan {
     /// Those of each etcd, by the layout's numbers.
     pub endpoints: Vec<Vec<Endpoint>>,
     pub credentials: Credentials,
+    /// Takes the place of etcd.
+    pub backup: Option<Backup>,
     pub layout: Arc<Layout>,
     pub tls: Option<Arc<ServerTls>>,
     pub cluster: Option<Cluster>,
@@ -34,6 +37,7 @@ impl Plan {
     /// The error lists every fault, so that one attempt is enough to find them all.
     pub fn new(args: &Args) -> anyhow::Result<Self> {
         let mut faults = Faults::default();
+        let is_unmixed = faults.note(snapshot::check(args));
         let mut layout = faults.note(layout(args));
         let further = layout
             .as_mut()
@@ -54,11 +58,15 @@ impl Plan {
         ));
         let etcd_port = faults.note(args.etcd_port.plan(&args.etcd, args.limits.max_catch_ups));
         let audit = faults.note(args.audit.open());
+        // Last, since it may take seconds.
+        let backup = is_unmixed.filter(|()| faults.0.is_empty());
+        let backup = backup.and_then(|()| faults.note(snapshot::open(args)));
         let plan = (|| {
             let (endpoints, credentials) = etcd?;
             Some(Self {
                 endpoints,
                 credentials,
+                backup: backup?,
                 layout: Arc::new(layout?),
                 tls: tls?,
                 cluster: cluster?,

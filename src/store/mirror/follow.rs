@@ -7,6 +7,7 @@
 //! ```
 
 mod list;
+mod replay;
 #[cfg(test)]
 mod tests;
 mod verify;
@@ -18,6 +19,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use self::verify::Verdict;
+use super::history::{CHANGE_OVERHEAD, History};
 use super::writer::Writer;
 use super::{Mirror, Phase, Snapshot};
 use crate::backoff::Backoff;
@@ -178,10 +180,21 @@ impl Follower {
         let started = Instant::now();
         mirror.listing.send_replace(true);
         let header = connection.probe().await?;
-        let Some((snapshot, stored)) = list::run(connection, &mirror, header.revision).await?
-        else {
+        let past = connection.replay(mirror.settings.history_bytes, CHANGE_OVERHEAD);
+        let first = past.map_or(header.revision, |past| past.after);
+        let Some((mut snapshot, mut stored)) = list::run(connection, &mirror, first).await? else {
             return Ok(Step::Overflow);
         };
+        let history = match past {
+            Some(past) => {
+                let (from, end) = (&**connection, header.revision);
+                replay::run(from, &mirror, past, end, &mut snapshot, &mut stored).await?
+            }
+            None => History::starting_at(header.revision),
+        };
+        if snapshot.footprint() > mirror.settings.max_bytes {
+            return Ok(Step::Overflow);
+        }
         let (keys, bytes, revision) = (snapshot.len(), snapshot.footprint(), header.revision.0);
         if snapshot.is_empty() {
             let prefix = &mirror.settings.range.start;
@@ -189,7 +202,8 @@ impl Follower {
         }
         mirror.freshness.confirm(started);
         mirror.metrics.lists(cause.as_str()).inc();
-        self.writer.replace(snapshot, header, Phase::Ready);
+        self.writer
+            .replace_with(snapshot, history, header, Phase::Ready);
         drop(stored);
         self.owed = None;
         self.overflows = 0;

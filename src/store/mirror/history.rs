@@ -7,13 +7,14 @@ use imbl::OrdMap;
 use tokio::time::Instant;
 
 use super::{Entry, Snapshot};
+use crate::store::origin::Replay;
 use crate::store::{Key, Revision};
 
 /// A past snapshot is at most about this many changes from a kept one.
 const CHANGES_PER_CHECKPOINT: usize = 128;
 
 /// What a change costs beyond its old value: mostly the tree nodes that checkpoints keep alive.
-const CHANGE_OVERHEAD: usize = 1024;
+pub const CHANGE_OVERHEAD: usize = 1024;
 
 /// How long a revision that is larger than the whole history may wait for its watchers.
 const OVERSIZED_DEADLINE: Duration = Duration::from_secs(30);
@@ -64,6 +65,11 @@ pub struct History {
     commits: OrdMap<Revision, Arc<Commit>>,
     /// Every change after this revision is in `commits`.
     base: Revision,
+    /// From when on `base` is known to have been the latest revision. `None` for a backup, which has
+    /// no times: its commits were applied when it was loaded, and do not age.
+    pub since: Option<Instant>,
+    /// The oldest revision of that backup.
+    pub oldest_in_backup: Option<Revision>,
     /// Without `oversized`.
     footprint: usize,
     pub old_values: usize,
@@ -78,6 +84,15 @@ impl History {
     pub fn starting_at(base: Revision) -> Self {
         Self {
             base,
+            since: Some(Instant::now()),
+            ..Self::default()
+        }
+    }
+
+    pub fn of_backup(replay: Replay) -> Self {
+        Self {
+            base: replay.after,
+            oldest_in_backup: Some(replay.oldest),
             ..Self::default()
         }
     }
@@ -147,6 +162,7 @@ impl History {
     /// Drops the oldest commits until the rest fit. Returns whether it dropped any.
     pub fn trim(&mut self, max_age: Duration, max_bytes: usize) -> bool {
         let before = self.base;
+        let max_age = self.since.map_or(Duration::MAX, |_| max_age);
         while let Some((revision, oldest)) = self.commits.get_min().cloned()
             && (self.footprint > max_bytes || oldest.applied.elapsed() > max_age)
         {
@@ -156,6 +172,7 @@ impl History {
                 self.footprint -= oldest.footprint();
             }
             self.base = revision;
+            self.since = self.since.and(Some(oldest.applied));
         }
         self.base != before
     }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use tokio::time::Instant;
+
 use super::history::History;
 use super::{Commit, Generation, Snapshot};
 use crate::store::Revision;
@@ -56,6 +58,31 @@ impl State {
     /// The oldest revision that can be listed, or watched from.
     pub fn oldest(&self) -> Revision {
         self.history.base()
+    }
+
+    /// When the oldest revision became the latest, or was listed. `None` if times are not known.
+    pub fn since(&self) -> Option<Instant> {
+        self.history.since
+    }
+
+    /// The oldest revision that the origin holds, if that is a backup.
+    pub fn oldest_in_backup(&self) -> Option<Revision> {
+        self.history.oldest_in_backup
+    }
+
+    /// The last revision that had been applied at `time`. `None` if history does not reach it.
+    pub fn revision_at(&self, time: Instant) -> Option<Revision> {
+        self.since().filter(|since| *since <= time)?;
+        // Commits are found by revision, so the search is over those.
+        let (mut early, mut late) = (self.oldest().0, self.revision().0);
+        while early < late {
+            let middle = Revision(early + (late - early) / 2);
+            match self.commits_after(middle).next() {
+                Some(commit) if commit.applied <= time => early = commit.revision.0,
+                _ => late = middle.0,
+            }
+        }
+        Some(Revision(early))
     }
 
     /// `None` if `revision` is no longer held, or not yet.

@@ -24,6 +24,39 @@ impl Mirror {
             snapshot.set(&entry.key.clone(), Some(entry));
         }
     }
+
+    /// Applies whole revisions to contents and their history.
+    pub(super) fn advance(
+        &self,
+        snapshot: &mut Snapshot,
+        history: &mut History,
+        update: Update,
+    ) -> Vec<Arc<Commit>> {
+        let mut commits = Vec::new();
+        let mut events = update
+            .events
+            .into_iter()
+            .filter(|event| self.settings.holds(&event.key))
+            .peekable();
+        while let Some(revision) = events.peek().map(|event| event.revision) {
+            let mut changes = Vec::with_capacity(1);
+            while let Some(event) = events.next_if(|event| event.revision == revision) {
+                let current = event.value.map(|kv| self.entry(kv, true));
+                let previous = snapshot.set(&event.key, current.clone());
+                changes.push(Change {
+                    key: event.key,
+                    revision,
+                    current,
+                    previous,
+                });
+            }
+            snapshot.revision = revision;
+            commits.push(history.push(changes, snapshot, self.settings.history_bytes));
+        }
+        snapshot.revision = update.revision;
+        history.trim(self.settings.history_age, self.settings.history_bytes);
+        commits
+    }
 }
 
 impl Writer {
@@ -33,7 +66,23 @@ impl Writer {
     }
 
     /// Swaps in new contents, listed at `header`'s revision.
-    pub fn replace(&mut self, mut snapshot: Snapshot, header: Header, phase: Phase) {
+    pub fn replace(&mut self, snapshot: Snapshot, header: Header, phase: Phase) {
+        self.replace_with(
+            snapshot,
+            History::starting_at(header.revision),
+            header,
+            phase,
+        );
+    }
+
+    /// The same, with the history that led to them.
+    pub(super) fn replace_with(
+        &mut self,
+        mut snapshot: Snapshot,
+        history: History,
+        header: Header,
+        phase: Phase,
+    ) {
         let old = self.mirror.state();
         let generation = match old.phase() {
             Phase::Quarantined => Arc::new(old.generation().next(old.revision(), header.revision)),
@@ -46,12 +95,12 @@ impl Writer {
             generation,
         });
         snapshot.revision = header.revision;
-        let values = snapshot.values;
+        let values = snapshot.values + history.old_values;
         self.stored.set(self.stored.bytes() + values);
         let state = State {
             build,
             snapshot,
-            history: History::starting_at(header.revision),
+            history,
         };
         let wakers = self.mirror.wakers.lock();
         self.mirror.state.store(Arc::new(state));
@@ -67,35 +116,7 @@ impl Writer {
     pub fn apply(&mut self, update: Update) {
         let mirror = &self.mirror;
         let mut state = State::clone(&mirror.state());
-        let mut commits = Vec::new();
-        let mut events = update
-            .events
-            .into_iter()
-            .filter(|event| mirror.settings.holds(&event.key))
-            .peekable();
-        while let Some(revision) = events.peek().map(|event| event.revision) {
-            let mut changes = Vec::with_capacity(1);
-            while let Some(event) = events.next_if(|event| event.revision == revision) {
-                let current = event.value.map(|kv| mirror.entry(kv, true));
-                let previous = state.snapshot.set(&event.key, current.clone());
-                changes.push(Change {
-                    key: event.key,
-                    revision,
-                    current,
-                    previous,
-                });
-            }
-            state.snapshot.revision = revision;
-            commits.push(state.history.push(
-                changes,
-                &state.snapshot,
-                mirror.settings.history_bytes,
-            ));
-        }
-        state.snapshot.revision = update.revision;
-        state
-            .history
-            .trim(mirror.settings.history_age, mirror.settings.history_bytes);
+        let commits = mirror.advance(&mut state.snapshot, &mut state.history, update);
         self.publish(state, &commits);
     }
 
