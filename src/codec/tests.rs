@@ -38,13 +38,13 @@ fn resource(api_version: &str, kind: &str) -> Resource {
     }
 }
 
-fn written(write: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+fn written<T>(write: impl FnOnce(&mut Vec<u8>) -> T) -> Vec<u8> {
     let mut out = Vec::new();
     write(&mut out);
     out
 }
 
-fn text(write: impl FnOnce(&mut Vec<u8>)) -> String {
+fn text<T>(write: impl FnOnce(&mut Vec<u8>) -> T) -> String {
     String::from_utf8(written(write)).unwrap()
 }
 

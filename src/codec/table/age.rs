@@ -76,6 +76,7 @@ impl Content {
 }
 
 /// The time since `start`, between two texts.
+#[derive(Debug)]
 pub struct Age {
     before: Box<str>,
     start: Timestamp,
@@ -90,7 +91,7 @@ impl Age {
 }
 
 /// The cells of a rendered row that change with the clock, and where they lie in it.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Ages(Vec<(Range<usize>, Age)>);
 
 impl Ages {

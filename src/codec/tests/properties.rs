@@ -152,7 +152,7 @@ fn exercise(resource: &Resource, value: &[u8]) -> bool {
         };
         let (encoder, mut item) = (Encoder::new(Arc::new(resource.clone()), form), Vec::new());
         let outcome = encoder.item(value, 12345, &mut item);
-        let outcome = outcome.and_then(|()| yaml::document(&item, &mut Vec::new()));
+        let outcome = outcome.and_then(|_| yaml::document(&item, &mut Vec::new()));
         assert!(!sound || outcome.is_ok(), "{outcome:?}: {}", shown());
     }
     sound
