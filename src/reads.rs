@@ -34,6 +34,9 @@ use crate::fairness::Limit;
 use crate::metrics;
 use crate::store::{Entry, Query, Revision, Shape, Source, Trace, Want};
 
+/// The compiled patterns of one selector take up to 1 MiB.
+const READS_WITH_PATTERNS: usize = 64;
+
 #[derive(Debug, Clone, Copy)]
 pub struct Settings {
     /// The feature gate WatchList.
@@ -55,6 +58,7 @@ pub struct Reads {
     settings: Settings,
     seats: Arc<Limit>,
     watchers: Arc<Limit>,
+    patterns: Arc<Limit>,
     /// Once cancelled, every watch sends a last bookmark and ends.
     draining: CancellationToken,
 }
@@ -72,6 +76,7 @@ impl Reads {
             settings,
             seats: Limit::of_seats("lists", settings.max_lists),
             watchers: Limit::new("watchers", settings.max_watchers),
+            patterns: Limit::new("patterns", READS_WITH_PATTERNS),
             draining,
         })
     }

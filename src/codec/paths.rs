@@ -37,10 +37,8 @@ pub struct PathFilter {
 impl PathFilter {
     /// 400 for a path that the schema cannot have, or for an operand that is unfit.
     pub fn new(resource: &Arc<Resource>, terms: &[PathTerm]) -> Result<Self, Status> {
-        let patterns = terms
-            .iter()
-            .filter(|term| matches!(term.test, fields::Test::Matches(_)));
-        if let Some(term) = { patterns }.nth(MOST_PATTERNS) {
+        let mut patterns = terms.iter().filter(|term| term.is_pattern());
+        if let Some(term) = patterns.nth(MOST_PATTERNS) {
             return Err(term.refusal(&format!("at most {MOST_PATTERNS} terms may be patterns")));
         }
         let mut filter = Self {

@@ -39,7 +39,7 @@ impl Reads {
         self.check_selectors(params)?;
         let parse = |target: &Target| {
             let mut options = params.list(&target.served.resource)?;
-            let scope = Scope::new(target, std::mem::take(&mut options.selection))?;
+            let scope = self.scope(target, std::mem::take(&mut options.selection), room)?;
             Ok::<_, ReadError>((options, scope))
         };
         let (mut options, mut scope) = parse(target)?;

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use super::ReadError;
+use super::{ReadError, Reads, Room};
+use crate::api::fields::PathTerm;
 use crate::api::options::Selection;
 use crate::api::path::validate_segment;
 use crate::api::shard::ShardKey;
 use crate::api::status::Status;
 use crate::catalog::{Served, label_term, node_term, stored_value, summary};
 use crate::codec::{self, DecodeError, Object, PathFilter};
+use crate::fairness::Permit;
 use crate::store::{Entry, Key, KeyRange, Snapshot, Term};
 
 /// What a request names: a resource, and perhaps a namespace and an object.
@@ -93,6 +95,8 @@ pub(super) struct Scope {
     ending: Option<String>,
     pub selection: Selection,
     paths: Option<Box<PathFilter>>,
+    /// For the memory of compiled patterns.
+    _permit: Option<Permit>,
 }
 
 /// An index term that every match has.
@@ -109,9 +113,31 @@ impl Narrowing {
     }
 }
 
+impl Reads {
+    pub(super) fn scope(
+        &self,
+        target: &Target,
+        selection: Selection,
+        room: &Room,
+    ) -> Result<Arc<Scope>, ReadError> {
+        let has_patterns = selection.paths.iter().any(PathTerm::is_pattern);
+        let permit = has_patterns.then(|| self.patterns.try_acquire(room.ticket()));
+        let permit = permit.transpose().map_err(|_| {
+            Status::too_many_requests(
+                "too many lists and watches with regular expressions are open; try again shortly",
+            )
+        })?;
+        Scope::new(target, selection, permit)
+    }
+}
+
 impl Scope {
     /// A selector on the namespace or the name narrows the keys, as a path does.
-    pub fn new(target: &Target, selection: Selection) -> Result<Arc<Self>, ReadError> {
+    fn new(
+        target: &Target,
+        selection: Selection,
+        permit: Option<Permit>,
+    ) -> Result<Arc<Self>, ReadError> {
         target.check_servable()?;
         let named = target.folder()?;
         let mut target = target.clone();
@@ -137,6 +163,7 @@ impl Scope {
         };
         Ok(Arc::new(Self {
             paths,
+            _permit: permit,
             ending: name.map(|name| format!("/{name}")),
             target,
             named,

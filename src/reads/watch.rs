@@ -35,7 +35,7 @@ impl Reads {
         trace: &mut Trace,
     ) -> Result<Watching, ReadError> {
         self.check_selectors(params)?;
-        let parsed = self.parse_watch(target, params)?;
+        let parsed = self.parse_watch(target, params, room)?;
         if self.draining.is_cancelled() {
             return Err(Status::too_many_requests("watchcache is shutting down; try again").into());
         }
@@ -69,10 +69,11 @@ impl Reads {
         &self,
         target: &Target,
         params: &Params,
+        room: &Room,
     ) -> Result<(WatchOptions, Arc<Scope>), ReadError> {
         let (resource, name) = (&target.served.resource, target.name.as_deref());
         let mut options = params.watch(resource, name, self.settings.watch_list)?;
-        let scope = Scope::new(target, std::mem::take(&mut options.selection))?;
+        let scope = self.scope(target, std::mem::take(&mut options.selection), room)?;
         Ok((options, scope))
     }
 
@@ -109,7 +110,7 @@ impl Reads {
         let (source, initial) = loop {
             let source = store.read(query, trace).await?;
             if self.refresh(target, &source).await? {
-                scope = self.parse_watch(target, params)?.1;
+                scope = self.parse_watch(target, params, room)?.1;
             }
             if query.shape == Shape::Get {
                 break (source, None);

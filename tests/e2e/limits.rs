@@ -371,3 +371,19 @@ async fn many_header_lines_and_cancelled_requests_are_ordinary() {
         assert!(more > 0, "{}", read.escape_ascii());
     }
 }
+
+#[tokio::test]
+async fn only_so_many_reads_hold_compiled_patterns() {
+    let etcd = Etcd::start().await;
+    let sidecar = Sidecar::on(etcd.url()).start().await;
+    let http = sidecar.http();
+    let with = |term: &str| format!("{CONFIGMAPS}?fieldSelector=.metadata.name{term}");
+    let path = format!("{}&watch=true", with("=~a"));
+    let mut open = join_all((0..64).map(|_| http.watch(&path))).await;
+    let refused = http.get(&with("=~b")).await;
+    assert_eq!(refused.status, 429);
+    assert_eq!(limited(&sidecar, "patterns").await, 1.0);
+    assert!(http.is_ok(&with("=b")).await);
+    open.pop();
+    eventually("there is room", async || http.is_ok(&with("=~b")).await).await;
+}

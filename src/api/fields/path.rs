@@ -106,6 +106,10 @@ impl PathTerm {
         ))
     }
 
+    pub fn is_pattern(&self) -> bool {
+        matches!(self.test, Test::Matches(_))
+    }
+
     pub fn refusal(&self, why: &str) -> Status {
         refusal(&self.text, why)
     }
