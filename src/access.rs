@@ -24,8 +24,9 @@ pub use self::identity::{Certified, Credential, Peer, User, impersonates};
 use self::local::Verdict;
 pub use self::local::{Issuer, Local};
 pub use self::notes::{Noted, Notes};
+pub use self::past::Permission;
 pub use self::request_info::RequestInfo;
-pub use self::reviews::{Lifetimes, Reviews};
+pub use self::reviews::{Lifetimes, Reviews, UNDECIDED};
 use crate::api::path::ResourcePath;
 use crate::api::status::Status;
 
@@ -81,6 +82,13 @@ impl Caller {
     pub fn off_the_record(&self) -> Self {
         let user = self.user.clone();
         Self { user, notes: None }
+    }
+
+    /// Tells the audit log of one more read that the reply holds.
+    pub fn note_part(&self, asked: &Attributes<'_>) {
+        if let Some(notes) = &self.notes {
+            notes.note_part(asked);
+        }
     }
 
     /// Tells the audit log what an authorizer decided. `reason` is called only if it is logged.

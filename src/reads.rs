@@ -30,7 +30,7 @@ use crate::api::options::{At, Params};
 use crate::api::path::ResourcePath;
 use crate::api::status::Status;
 use crate::catalog::{Catalog, Emptiness, Served};
-use crate::fairness::Limit;
+use crate::fairness::{Limit, Ticket};
 use crate::metrics;
 use crate::store::{Entry, Query, Revision, Shape, Source, Trace, Want};
 
@@ -143,7 +143,7 @@ impl Reads {
         target.check_servable()?;
         let name = &target.name.clone().unwrap_or_default();
         let key = target.key(name)?;
-        self.take_seat(room, false).await?;
+        self.take_seat(room.ticket(), false).await?;
         let found = async {
             let source = target
                 .served
@@ -162,11 +162,11 @@ impl Reads {
         Ok(entry)
     }
 
-    /// The seat lasts until the reply's last byte, or until its `room` is released.
-    async fn take_seat(&self, room: &Room, is_list: bool) -> Result<(), Status> {
-        let seated = self.seats.take_seat(room.ticket(), is_list).await;
+    /// The seat lasts until the reply's last byte, or until it is released.
+    pub async fn take_seat(&self, ticket: &Ticket, is_list: bool) -> Result<(), Status> {
+        let seated = self.seats.take_seat(ticket, is_list).await;
         seated.map_err(|full| {
-            Status::too_many_requests(match &*room.ticket().flow().level.name {
+            Status::too_many_requests(match &*ticket.flow().level.name {
                 "" => "too many lists are open (--max-lists); try again shortly".to_owned(),
                 level => format!("too many requests in the priority level {level:?}: {full} (--max-lists); try again shortly"),
             })

@@ -63,7 +63,7 @@ impl Audit {
         info: RequestInfo,
         noted: &mut Noted,
         outcome: Outcome,
-    ) -> Option<Box<Audited>> {
+    ) -> Option<Audited> {
         let is_unauthenticated = outcome.code == 401;
         let is_anonymous = !arrival.has_credentials && !is_unauthenticated;
         let user = noted.user.as_ref();
@@ -75,7 +75,7 @@ impl Audit {
         } else if !is_long_running(&info) {
             omitted = omitted.with([Stage::ResponseStarted]);
         }
-        let audited = Box::new(Audited {
+        let audited = Audited {
             audit: self.clone(),
             omitted,
             arrival,
@@ -83,7 +83,7 @@ impl Audit {
             user: user.cloned(),
             decision: noted.decision.take(),
             outcome,
-        });
+        };
         audited.write(Stage::RequestReceived);
         audited.write(Stage::ResponseStarted);
         Some(audited)
@@ -152,7 +152,7 @@ mod tests {
     use super::*;
 
     /// The stage, code and message of each event of a request whose caller left before any reply.
-    fn abandoned(uri: &str, then: fn(Option<Box<Audited>>)) -> Vec<Value> {
+    fn abandoned(uri: &str, then: fn(Option<Audited>)) -> Vec<Value> {
         let text = b"{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata}]}";
         let written = Arc::new(Mutex::new(Vec::new()));
         let kept = written.clone();

@@ -24,6 +24,8 @@ pub struct Noted {
     pub user: Option<Arc<User>>,
     /// What the caller's rights were checked against, if it came to that.
     pub judged: Option<RequestInfo>,
+    /// The further reads that the reply holds, if it is audited.
+    pub parts: Vec<RequestInfo>,
     /// Whether an authorizer allowed the request, and its reason.
     pub decision: Option<(bool, String)>,
     /// Whether kube-apiserver has the request.
@@ -45,6 +47,12 @@ impl Notes {
     pub(super) fn note_request(&self, asked: &Attributes<'_>) {
         let mut noted = self.noted.lock();
         (noted.judged, noted.decision) = (Some(asked.into()), None);
+    }
+
+    pub(super) fn note_part(&self, asked: &Attributes<'_>) {
+        if self.is_audited {
+            self.noted.lock().parts.push(asked.into());
+        }
     }
 
     pub(super) fn note_decision(&self, allowed: bool, reason: impl FnOnce() -> String) {

@@ -56,7 +56,7 @@ impl RequestInfo {
         let part = |index: usize| rest.get(index).copied().unwrap_or_default();
         let query = uri.query().unwrap_or_default();
         let (verb, name) = match (verb, part(1)) {
-            ("get", "") if asks_to_watch(query) => ("watch", selected_name(query)),
+            ("get", "") if Params::watch_in(query) => ("watch", selected_name(query)),
             ("get", "") => ("list", selected_name(query)),
             ("delete", "") => ("deletecollection", String::new()),
             (verb, name) => (verb, name.to_owned()),
@@ -93,12 +93,6 @@ impl From<&Attributes<'_>> for RequestInfo {
             name: asked.name.to_string(),
         }
     }
-}
-
-/// It counts even if the rest of the query is malformed.
-fn asks_to_watch(query: &str) -> bool {
-    let watch = form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == "watch");
-    watch.is_some_and(|(_, value)| value != "0" && !value.eq_ignore_ascii_case("false"))
 }
 
 fn selected_name(query: &str) -> String {

@@ -19,6 +19,9 @@ use crate::api::status::Status;
 use crate::apiserver::{ApiServer, Error};
 use crate::metrics;
 
+/// How the message begins when a SubjectAccessReview fails.
+pub const UNDECIDED: &str = "cannot tell whether this is allowed";
+
 /// How long each kind of answer is remembered.
 #[derive(Debug, Clone, Copy)]
 pub struct Lifetimes {
@@ -80,7 +83,7 @@ impl Reviews {
     pub(super) async fn bearer(&self, token: &[u8]) -> Result<Arc<User>, Status> {
         let question = digest(token);
         let user = self.users.get(&question, || self.review_token(token)).await;
-        user.map_err(|error| undecided("who is calling", &error))?
+        user.map_err(|error| undecided("cannot tell who is calling", &error))?
             .ok_or_else(Status::unauthorized)
     }
 
@@ -92,7 +95,7 @@ impl Reviews {
         let question = asked.digest(user);
         let review = || self.review_access(user, asked);
         let decision = self.decisions.get(&question, review).await;
-        decision.map_err(|error| undecided("whether this is allowed", &error))
+        decision.map_err(|error| undecided(UNDECIDED, &error))
     }
 
     async fn review_token(&self, token: &[u8]) -> Result<Answer<Option<Arc<User>>>, Error> {
@@ -159,8 +162,8 @@ fn count(kind: &str, passed: Result<bool, &Error>) {
     metrics::REVIEWS.with_label_values(&[kind, outcome]).inc();
 }
 
-fn undecided(question: &str, error: &Error) -> Status {
-    let message = format!("cannot tell {question}: {error}");
+fn undecided(what: &str, error: &Error) -> Status {
+    let message = format!("{what}: {error}");
     match error {
         Error::Crowded(_) | Error::Refused(StatusCode::TOO_MANY_REQUESTS, _) => {
             Status::too_many_requests(message)

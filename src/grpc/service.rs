@@ -160,12 +160,12 @@ impl Service {
             name,
             ..ResourcePath::default()
         };
-        let asked = Attributes::selection(call.verb, &path, params);
-        self.access.permit(&call.caller, &asked).await?;
         let target = if self.looks_back {
             Box::pin(self.access.permit_past(&call.caller, &path, params)).await?;
             Box::pin(past::target(&self.reads, path, params)).await?
         } else {
+            let asked = Attributes::selection(call.verb, &path, params);
+            self.access.permit(&call.caller, &asked).await?;
             self.reads.target(path).await?
         };
         let form = convert::form(*encoding, &target)?;

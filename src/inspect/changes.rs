@@ -12,12 +12,13 @@ use self::fields::Fields;
 use super::history::{self, Reach};
 use super::past::collection;
 use super::{Inspector, needs_mirror, writers};
-use crate::access::{Access, Attributes, Caller};
+use crate::access::{Access, Attributes, Caller, Permission};
 use crate::api::options::Params;
 use crate::api::path::{ResourcePath, validate_segment};
 use crate::api::resource::Resource;
 use crate::api::status::Status;
 use crate::catalog::{Known, Served};
+use crate::fairness::Ticket;
 use crate::proto::v1::ChangesRequest;
 use crate::reads::{ReadError, Target};
 use crate::store::{Change, Key, KeyRange, Revision, State};
@@ -41,6 +42,8 @@ pub struct Page {
     pub heartbeats: usize,
     /// The resources that the caller may not look back at, whether or not they have changed.
     pub forbidden: Vec<String>,
+    /// Those for which that takes a review, while kube-apiserver cannot be asked.
+    pub undecided: Vec<String>,
     /// Those of `--exclude-resources`.
     pub excluded: Vec<String>,
 }
@@ -69,6 +72,7 @@ pub struct Listed {
 struct Visible {
     ranges: BTreeMap<Key, (KeyRange, Arc<Served>)>,
     forbidden: Vec<String>,
+    undecided: Vec<String>,
     excluded: Vec<String>,
 }
 
@@ -118,6 +122,7 @@ impl Inspector {
     }
 
     async fn known(&self) -> Result<Vec<Known>, ReadError> {
+        self.reads.take_seat(&Ticket::current(), true).await?;
         let catalog = self.reads.catalog();
         let state = catalog.stores()[0].view().map_err(needs_mirror)?;
         Ok(catalog.known(&state, &[]).await?)
@@ -196,20 +201,24 @@ impl Inspector {
             {
                 let path = collection(resource, namespace);
                 reviews.push(async move {
-                    let is_allowed = access.may_look_back(caller, &path, &params).await?;
-                    Ok::<_, Status>((known, range, is_allowed))
+                    let permission = access.may_look_back(caller, &path, &params).await?;
+                    if permission == Permission::Allowed {
+                        caller.note_part(&Attributes::selection("list", &path, &params));
+                    }
+                    Ok::<_, Status>((known, range, permission))
                 });
             }
         }
         let mut verdicts = stream::iter(reviews).buffered(REVIEWS_AT_ONCE);
         let mut visible = Visible::default();
-        while let Some((known, range, is_allowed)) = verdicts.try_next().await? {
+        while let Some((known, range, permission)) = verdicts.try_next().await? {
             let name = known.served.resource.qualified_name();
-            match is_allowed {
-                true if known.served.excluded => visible.excluded.push(name),
-                true => visible.add(range, known.served),
-                false if known.is_deleted => {}
-                false => visible.forbidden.push(name),
+            match permission {
+                Permission::Allowed if known.served.excluded => visible.excluded.push(name),
+                Permission::Allowed => visible.add(range, known.served),
+                _ if known.is_deleted => {}
+                Permission::Refused => visible.forbidden.push(name),
+                Permission::Undecided => visible.undecided.push(name),
             }
         }
         Ok((visible, etcd))
@@ -224,7 +233,7 @@ fn page(state: &State, visible: Visible, request: &ChangesRequest) -> Page {
     };
     let (mut changes, mut heartbeats, mut bytes) = (Vec::new(), 0, 0);
     for commit in state.commits_after(after) {
-        if commit.revision > through {
+        if commit.revision > through || visible.ranges.is_empty() {
             break;
         }
         for change in commit.changes.iter() {
@@ -253,6 +262,7 @@ fn page(state: &State, visible: Visible, request: &ChangesRequest) -> Page {
         changes,
         heartbeats,
         forbidden: visible.forbidden,
+        undecided: visible.undecided,
         excluded: visible.excluded,
     }
 }

@@ -13,12 +13,13 @@ use tokio::time::Instant;
 use super::history::Reach;
 use super::resources::Names;
 use super::{Inspector, needs_mirror};
-use crate::access::{Access, Caller};
+use crate::access::{Access, Caller, Permission};
 use crate::api::options::Params;
 use crate::api::path::ResourcePath;
 use crate::api::resource::Resource;
 use crate::api::status::Status;
 use crate::catalog::Known;
+use crate::fairness::Ticket;
 use crate::reads::{ReadError, Reads, Target};
 use crate::store::{Revision, State, Store, Trace};
 
@@ -134,6 +135,7 @@ impl Inspector {
     ) -> Result<Located, ReadError> {
         let moment = Some(at).filter(|at| !at.is_empty()).map(Moment::from_str);
         let moment = moment.transpose().map_err(Status::bad_request)?;
+        self.reads.take_seat(&Ticket::current(), true).await?;
         let (catalog, now) = (self.reads.catalog(), (Instant::now(), Timestamp::now()));
         let mut points = Vec::new();
         for store in catalog.stores() {
@@ -141,9 +143,10 @@ impl Inspector {
         }
         let state = catalog.stores()[0].view().map_err(needs_mirror)?;
         let may = async |path| {
-            access
+            let permission = access
                 .may_look_back(caller, &path, &Params::default())
-                .await
+                .await;
+            permission.map(|permission| permission == Permission::Allowed)
         };
 
         // These are read from the origin, which is work that not everyone may ask for.

@@ -71,7 +71,7 @@ struct Record {
     /// What has not been added to the row yet.
     usage: Usage,
     is_watch: bool,
-    audited: Option<Box<Audited>>,
+    audited: Vec<Audited>,
     line: Option<Box<Line>>,
 }
 
@@ -104,7 +104,7 @@ impl Record {
             row: None,
             usage: Usage::default(),
             is_watch: false,
-            audited: None,
+            audited: Vec::new(),
             line: None,
         }
     }
@@ -147,7 +147,11 @@ impl Record {
                 None => Outcome::closed_early(),
             };
             let info = self.audited_as(&head, &noted);
-            self.audited = audit.begin(arrival, info, &mut noted, outcome);
+            for info in [info].into_iter().chain(std::mem::take(&mut noted.parts)) {
+                let audited = audit.begin(arrival.clone(), info, &mut noted, outcome.clone());
+                self.audited.reserve_exact(audited.iter().len());
+                self.audited.extend(audited);
+            }
         }
         if PROBES.contains(&head.uri.path()) {
             return;

@@ -43,7 +43,7 @@ impl Reads {
             Ok::<_, ReadError>((options, scope))
         };
         let (mut options, mut scope) = parse(target)?;
-        self.take_seat(room, true).await?;
+        self.take_seat(room.ticket(), true).await?;
         let listing = async {
             loop {
                 let source = target

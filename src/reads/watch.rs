@@ -40,7 +40,7 @@ impl Reads {
             return Err(Status::too_many_requests("watchcache is shutting down; try again").into());
         }
         let lists = matches!(parsed.0.start, WatchStart::State(_));
-        self.take_seat(room, lists).await?;
+        self.take_seat(room.ticket(), lists).await?;
         let permit = self.watchers.try_acquire(room.ticket()).map_err(|_| {
             Status::too_many_requests(
                 "too many watchers are open (--max-watchers); try again shortly",

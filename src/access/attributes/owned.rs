@@ -17,7 +17,7 @@ impl Owned {
             asked.subresource,
             asked.namespace,
             &asked.name,
-            asked.field_selector,
+            &asked.field_selector,
             asked.label_selector,
         ];
         Self {
@@ -47,7 +47,7 @@ impl Owned {
             subresource,
             namespace,
             name: name.into(),
-            field_selector,
+            field_selector: field_selector.into(),
             label_selector,
         }
     }

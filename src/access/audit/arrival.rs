@@ -12,6 +12,7 @@ const AUDIT_ID: HeaderName = HeaderName::from_static("audit-id");
 const LONGEST_AGENT: usize = 1024;
 
 /// It owns its text, so that a long watch does not keep the connection's buffer alive.
+#[derive(Clone)]
 pub struct Arrival {
     pub(super) id: String,
     pub(super) received: Timestamp,

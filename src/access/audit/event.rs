@@ -130,6 +130,7 @@ pub fn time(time: Timestamp) -> String {
 }
 
 /// How a request was answered, in HTTP's terms on gRPC too.
+#[derive(Clone)]
 pub struct Outcome {
     pub(super) code: u16,
     /// The fields of its Status that are logged, beside the code.

@@ -18,7 +18,7 @@ use crate::access::cache::{Digest, digest};
 use crate::access::identity::{CREDENTIAL_ID, User, UserInfo};
 use crate::api::status::Status;
 use crate::api::{go, rbac};
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Emptiness};
 use crate::store::{self, Entry, Key, Query, Shape, Term, Trace, Want};
 use crate::tls::{self, Reloading};
 
@@ -251,6 +251,7 @@ struct Metadata {
 
 pub struct Tokens {
     issuer: Arc<Issuer>,
+    catalog: Arc<Catalog>,
     /// One for each of [`RESOURCES`] that the mirror holds.
     folders: [Option<Folder>; 4],
     objects: Parsed<Stored>,
@@ -258,9 +259,10 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    pub fn new(issuer: Arc<Issuer>, catalog: &Catalog, max_staleness: Duration) -> Self {
+    pub fn new(issuer: Arc<Issuer>, catalog: &Arc<Catalog>, max_staleness: Duration) -> Self {
         Self {
             issuer,
+            catalog: catalog.clone(),
             folders: RESOURCES.map(|plural| Folder::new(catalog, "", plural)),
             objects: Parsed::new(OBJECTS_BUDGET, |_| 128),
             max_staleness,
@@ -296,6 +298,9 @@ impl Tokens {
                     Status::unavailable(format!("cannot tell who is calling: {error}"))
                 })?;
                 holds = self.holds(bond, latest.as_ref(), now);
+                if latest.is_none() && Box::pin(self.is_kept_elsewhere(bond)).await {
+                    holds = None;
+                }
             }
             match holds {
                 Some(true) => {}
@@ -307,6 +312,15 @@ impl Tokens {
             true => Validity::Valid(user),
             false => Validity::Unknown,
         })
+    }
+
+    /// Whether kube-apiserver has the bond's resource in an etcd that is not mirrored.
+    async fn is_kept_elsewhere(&self, bond: &Bond) -> bool {
+        let (catalog, plural) = (&self.catalog, RESOURCES[bond.resource]);
+        let Ok(Some(served)) = catalog.resolve("", "v1", plural).await else {
+            return false;
+        };
+        matches!(catalog.emptiness(&served).await, Emptiness::Wrong(_))
     }
 
     /// Whether `entry` is the bond's object, and still counts. `None` if it cannot be read.

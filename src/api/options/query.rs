@@ -63,6 +63,11 @@ impl Params {
         }
     }
 
+    /// The `watch` parameter alone, which counts even if the rest of the query is malformed.
+    pub fn watch_in(query: &str) -> bool {
+        Query::parse(query).switch("watch").unwrap_or(false)
+    }
+
     /// The `pretty` parameter alone, for the reply to a query that was refused.
     pub fn pretty_in(query: &str) -> Option<bool> {
         Query::parse(query).pretty()

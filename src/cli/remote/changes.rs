@@ -46,6 +46,7 @@ struct Report {
     changes: Vec<Listed>,
     heartbeats: usize,
     forbidden: Vec<String>,
+    undecided: Vec<String>,
     excluded: Vec<String>,
 }
 
@@ -122,6 +123,7 @@ async fn gather(
     };
     report.reach.get_or_insert(page.reach.clone());
     report.forbidden.append(&mut page.forbidden);
+    report.undecided.append(&mut page.undecided);
     report.excluded.append(&mut page.excluded);
     loop {
         report.changes.append(&mut page.changes);
@@ -181,6 +183,10 @@ fn print(report: &Report, terminal: &mut Terminal) {
     }
     for (names, why) in [
         (&report.forbidden, "you may not list and watch them"),
+        (
+            &report.undecided,
+            "kube-apiserver cannot be asked whether you may read them",
+        ),
         (&report.excluded, "they are in --exclude-resources"),
     ] {
         if !names.is_empty() {

@@ -13,6 +13,7 @@ use super::past::{self, Past, say};
 use super::print::{name_selector, parse};
 use super::resolve::{find, qualified, split_name};
 use super::server::Server;
+use crate::access::UNDECIDED;
 use crate::cli::terminal::{Data, PLAIN, Terminal, progress};
 use crate::client::{self, ErrorKind, ListOptions, Query};
 use crate::inspect::past::Moment;
@@ -125,6 +126,9 @@ impl Export<'_> {
                     ErrorKind::NotFound if resource.is_deleted => {}
                     ErrorKind::Denied | ErrorKind::Unservable => {
                         self.notes.push(format!("left out all {name}: {error}"));
+                    }
+                    ErrorKind::Unavailable if error.to_string().contains(UNDECIDED) => {
+                        self.notes.push(format!("left out all {name}: {UNDECIDED}"));
                     }
                     _ => return Err(past.explain(error, names)),
                 },

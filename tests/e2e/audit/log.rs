@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use support::{Etcd, Sidecar, SidecarBuilder, eventually, eventually_some, run, watchcache};
 
 use super::{Log, POLICY, flags, only, stages};
+use crate::commands::on;
 use crate::common::{CONFIGMAPS, config};
 
 const EVENTS: &str = "watchcache_audit_events_total";
@@ -59,6 +60,10 @@ async fn history_a_refused_connection_and_a_watch_that_is_drained_are_logged() {
         })
     );
 
+    // Go drops this parameter, so the request is a list.
+    let reply = http.get(&format!("{CONFIGMAPS}?watch=%zz")).await.success();
+    assert_eq!(log.of(reply.header("audit-id"), 2).await[1]["verb"], "list");
+
     let mut open = Vec::new();
     let refused = loop {
         match http.stream(&format!("{CONFIGMAPS}?watch=1")).await {
@@ -80,6 +85,21 @@ async fn history_a_refused_connection_and_a_watch_that_is_drained_are_logged() {
             ["ResponseComplete", 200]
         ])
     );
+}
+
+#[tokio::test]
+async fn the_changes_of_every_resource_are_logged_as_a_list_of_each() {
+    let (etcd, folder) = (Etcd::start().await, tempfile::tempdir().unwrap());
+    let log = Log(folder.path().join("audit.log"));
+    let sidecar = audited(&etcd, &log.0).flag("--insecure-serve-secrets");
+    let sidecar = sidecar.start().await;
+    on(&sidecar, "changes -n shop").await.success();
+    let secrets = json!({"resource": "secrets", "namespace": "shop", "apiVersion": "v1"});
+    eventually("the read of Secrets is logged", async || {
+        let mut events = log.events().into_iter();
+        events.any(|event| event["verb"] == "list" && event["objectRef"] == secrets)
+    })
+    .await;
 }
 
 #[tokio::test]

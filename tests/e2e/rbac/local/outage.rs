@@ -1,7 +1,6 @@
 //! kube-apiserver dies or hangs, and the sidecar is restarted meanwhile.
 
 use std::process::Command;
-use std::time::Instant;
 
 use futures_util::StreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -9,7 +8,9 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::{WatchStreamExt, reflector, watcher};
 use kube::{Api, Client, Config};
 use serde_json::{Value, json};
-use support::{ApiServer, Etcd, Http, Kubectl, Object, Process, Sidecar, eventually, run, tool};
+use support::{
+    ApiServer, Etcd, Http, Kubectl, Object, Process, Sidecar, eventually, run, tool, watchcache,
+};
 
 use super::{LOCAL_RBAC, is_undecided};
 use crate::rbac::{DEFAULT_CONFIGMAPS, RBAC, World, named};
@@ -196,10 +197,24 @@ async fn an_informer_and_kubectl_go_on_without_kube_apiserver() {
         .await;
     assert_eq!(write.status, 503);
 
+    let (ca, grpc) = (world.apiserver.pki.ca(), world.sidecar.url("grpc"));
+    for (command, shown, left_out) in [
+        ("changes", "", "kube-apiserver cannot be asked"),
+        ("export", "name: during", "left out all deployments.apps"),
+    ] {
+        let mut command = watchcache(&[command, "-n", "default", "-s", &grpc, "--token", &token]);
+        command.arg("--certificate-authority").arg(&ca);
+        let output = run(command, "").await;
+        assert!(output.status.success(), "{output:#?}");
+        assert!(output.stdout.contains(shown), "{output:#?}");
+        assert!((output.stdout + &output.stderr).contains(left_out));
+    }
+    let by_path = format!("{DEFAULT_CONFIGMAPS}?fieldSelector=.metadata.name=~^dur");
+    assert_eq!(bearer.get(&by_path).await.names().len(), 1);
+
     // Each deletion holds for the first request after the mirror has it.
     let admin = world.sidecar.http().identity(&root);
     for (key, code) in [("rolebindings/default/app", 503), ("pods/default/web", 401)] {
-        let started = Instant::now();
         world.etcd.delete(format!("/registry/{key}")).await;
         let caught_up = async || {
             admin
@@ -210,7 +225,6 @@ async fn an_informer_and_kubectl_go_on_without_kube_apiserver() {
         };
         eventually("the mirror has caught up", caught_up).await;
         assert_eq!(bearer.get(DEFAULT_CONFIGMAPS).await.status, code);
-        println!("{key} was refused after {:?}", started.elapsed());
     }
 }
 
