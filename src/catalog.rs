@@ -275,6 +275,11 @@ impl Catalog {
     }
 
     fn versions(&self, definition: &Entry) -> Versions {
+        self.parse(definition, true)
+    }
+
+    /// Only one definition of a CRD is kept, so one of the past must not be.
+    fn parse(&self, definition: &Entry, keep: bool) -> Versions {
         let same = |value: &Bytes| {
             value.as_ptr() == definition.value.as_ptr() || *value == definition.value
         };
@@ -309,10 +314,10 @@ impl Catalog {
                 cause: cause.to_string(),
             }),
         };
-        self.parsed.insert(
-            definition.key.clone(),
-            (definition.value.clone(), release, versions.clone()),
-        );
+        if keep {
+            let parsed = (definition.value.clone(), release, versions.clone());
+            self.parsed.insert(definition.key.clone(), parsed);
+        }
         versions
     }
 }

@@ -15,12 +15,12 @@ mod writers;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use tokio::sync::Semaphore;
 
 pub use self::health::Health;
 use crate::access::{Access, Caller};
 use crate::api::status::Status;
 use crate::checker::{Checker, Demands, Report, Round};
+use crate::fairness::{Limit, Ticket};
 use crate::reads::{ReadError, Reads};
 use crate::store::{State, Store, Trace, Unavailable};
 
@@ -32,7 +32,7 @@ pub struct Inspector {
     /// One for each store.
     checkers: Vec<(Arc<Checker>, Demands)>,
     /// One document is made at a time, so that however many are asked for they take one core.
-    turn: Arc<Semaphore>,
+    turn: Arc<Limit>,
     /// What the listeners count for `top`.
     pub clients: Arc<top::Table>,
 }
@@ -42,7 +42,7 @@ impl Inspector {
         Arc::new(Self {
             reads,
             checkers,
-            turn: Arc::new(Semaphore::new(1)),
+            turn: Limit::new("reports", 1),
             clients: Arc::default(),
         })
     }
@@ -83,7 +83,9 @@ impl Inspector {
         store: &Store,
         make: impl FnOnce(&State) -> T + Send + 'static,
     ) -> Result<T, ReadError> {
-        let turn = self.turn.clone().acquire_owned().await;
+        // A turn ends by itself, so there is no reply to take it back from.
+        let ticket = Ticket::new(Ticket::current().flow(), None);
+        let turn = self.turn.acquire_eventually(&ticket).await;
         let state = store.view().map_err(needs_mirror)?;
         let made = tokio::task::spawn_blocking(move || {
             let _turn = turn;

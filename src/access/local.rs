@@ -59,7 +59,7 @@ impl Local {
     /// Lets it decide from `catalog`'s stores. The task checks its samples, and never ends.
     pub fn start(
         self: &Arc<Self>,
-        catalog: &Catalog,
+        catalog: &Arc<Catalog>,
         max_staleness: Duration,
         apiserver: Arc<ApiServer>,
         reviews: Arc<Reviews>,

@@ -73,6 +73,6 @@ impl Catalog {
             (&*resource.group, &*resource.plural) == (group, plural)
                 && (version.is_empty() || resource.version == version)
         };
-        Ok(self.versions(&entry)?.iter().find(is_wanted).cloned())
+        Ok(self.parse(&entry, false)?.iter().find(is_wanted).cloned())
     }
 }

@@ -17,7 +17,7 @@ use super::error::DecodeError;
 use super::mask::Mask;
 use super::stored::StoredValue;
 use super::{convert, custom, to_json, tree};
-use crate::api::fields::{self, PathTerm};
+use crate::api::fields::PathTerm;
 use crate::api::jsonpath::{Move, Path};
 use crate::api::resource::Resource;
 use crate::api::status::Status;
@@ -58,10 +58,11 @@ impl PathFilter {
         let message = convert::served_message(resource)
             .ok()
             .filter(|_| resource.custom.is_none());
+        let test = Test::new(&term.test)?;
         let routes = term.path.routes().map_err(|fault| fault.to_string())?;
         for (index, route) in routes.iter().enumerate() {
-            let is_compared = index == 0 && term.test != fields::Test::Exists;
-            check::route(resource, message, route, is_compared)?;
+            let test = if index == 0 { &test } else { &Test::Exists };
+            check::route(resource, message, route, test)?;
             let known = route.iter().take_while(|step| **step != Move::Children);
             let keys = Vec::from_iter(known.filter_map(|step| match step {
                 Move::Key(key) => Some(*key),
@@ -74,8 +75,7 @@ impl PathFilter {
                 self.mask.add(message, &keys);
             }
         }
-        self.terms
-            .push((term.path.clone(), Test::new(&term.test)?, term.negated));
+        self.terms.push((term.path.clone(), test, term.negated));
         Ok(())
     }
 

@@ -215,10 +215,13 @@ impl Ledger {
         let Some(level) = self.levels.get_mut(&key.owner.level) else {
             return;
         };
+        let sharers = level.flows.len() as f64;
         if let Some(flow) = level.flows.get_mut(&key.owner.flow) {
             if let Some(request) = flow.held.remove(&key.number) {
                 let seconds = request.since.elapsed().as_secs_f64();
                 flow.spent += seconds;
+                // Otherwise an endless run of new flows would always be ahead of one that returns.
+                level.clock += seconds / sharers;
                 level.spent += seconds / level.level.weight();
                 level.held -= 1;
                 self.held -= 1;

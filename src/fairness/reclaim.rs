@@ -56,12 +56,25 @@ impl Ledger {
         is_first || (held - moved) / weight >= (other + moved) / other_weight
     }
 
-    /// The largest flow that owes `owner` a permit, beyond those for which it waits already.
+    /// Of the flows that owe `owner` a permit, beyond those for which it waits already, the largest
+    /// in the level that is furthest past its share.
     pub fn debtor(&self, owner: Owner) -> Option<Owner> {
         let wanted = 1 + self.flow(owner).map_or(0, |flow| flow.waiting.len());
         let holders = self.flows().filter(|(_, flow)| !flow.held.is_empty());
         let debtors = holders.filter(|(holder, _)| self.owes(*holder, owner, wanted));
-        Some(debtors.max_by_key(|(_, flow)| flow.held.len())?.0)
+        let ranked = debtors.map(|(holder, flow)| {
+            let state = self.level(holder);
+            (
+                state.held as f64 / state.level.weight(),
+                flow.held.len(),
+                holder,
+            )
+        });
+        Some(
+            ranked
+                .max_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)))?
+                .2,
+        )
     }
 
     /// Gives `key` the newest permit of its [`debtor`](Self::debtor), and returns the reply to abort.

@@ -269,3 +269,34 @@ async fn a_request_that_gives_up_leaves_nothing_behind() {
     assert!(late.await.is_err());
     assert!(limit.try_acquire(&ticket(&flow)).is_ok());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_flow_that_returns_is_not_starved_by_ever_new_ones() {
+    let (limit, level) = (Limit::new("test", 1), Arc::new(level("one", 10)));
+    let (names, finished) = (AtomicUsize::new(1), AtomicUsize::new(0));
+    let client = async |is_polite: bool| loop {
+        let name = if is_polite {
+            0
+        } else {
+            names.fetch_add(1, Relaxed)
+        };
+        let ticket = ticket(&Flow::new(level.clone(), name));
+        let _permit = limit.acquire(&ticket, MINUTE * 2).await.unwrap();
+        sleep(Duration::from_millis(100)).await;
+        finished.fetch_add(is_polite.into(), Relaxed);
+    };
+    _ = timeout(MINUTE, join_all([false, false, false, true].map(client))).await;
+    assert!(finished.load(Relaxed) >= 5, "{finished:?}");
+}
+
+#[tokio::test]
+async fn a_permit_is_taken_from_the_level_that_is_past_its_share() {
+    let limit = Limit::new("test", 50);
+    let crowd: [Flow; 20] = flows(level("crowded", 10));
+    let crowd = crowd.map(|flow| hold(&limit, &flow, 2, Reads::Promptly));
+    let ([large], [new]) = (flows(level("large", 50)), flows(level("new", 10)));
+    let large = hold(&limit, &large, 10, Reads::Promptly);
+    let _new = hold(&limit, &new, 1, Reads::Promptly);
+    assert_eq!(aborted(&large), 0);
+    assert_eq!(crowd.iter().map(|held| aborted(held)).sum::<usize>(), 1);
+}

@@ -207,17 +207,24 @@ async fn point(
     }))
 }
 
-/// As [`Reads::target`], but for an exact list: a resource that is gone is taken from its revision.
+/// As [`Reads::target`], but for an exact list: a custom resource is as the CRD of its revision
+/// defined it, since today's may be gone, or prune what the object had.
 pub async fn target(
     reads: &Reads,
     path: ResourcePath,
     params: &Params,
 ) -> Result<Target, ReadError> {
     let found = reads.target(path.clone()).await;
-    let is_gone = matches!(&found, Err(ReadError::Refused(status)) if status.code == 404);
-    let (true, Ok(revision @ 1..)) = (is_gone, params.resource_version.parse()) else {
+    let Ok(revision @ 1..) = params.resource_version.parse() else {
         return found;
     };
+    let has_changed = match &found {
+        Ok(target) => matches!(target.served.definition, Some((_, since)) if since.0 > revision),
+        Err(error) => matches!(error, ReadError::Refused(status) if status.code == 404),
+    };
+    if !has_changed {
+        return found;
+    }
     let (group, version, plural) = (&path.group, &path.version, &path.plural);
     let catalog = reads.catalog();
     let served = catalog.resolve_at(group, version, plural, Revision(revision));

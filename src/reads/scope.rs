@@ -218,6 +218,16 @@ impl Scope {
     }
 
     pub fn matches(&self, entry: &Entry) -> Result<bool, ReadError> {
+        match (self.may_match(entry)?, &self.paths) {
+            (true, Some(paths)) => paths
+                .matches(stored_value(entry), entry.mod_revision.0)
+                .map_err(|cause| undecodable(entry, cause)),
+            (holds, _) => Ok(holds),
+        }
+    }
+
+    /// As [`matches`](Self::matches), but for the paths, which any readable value can be tested for.
+    pub fn may_match(&self, entry: &Entry) -> Result<bool, ReadError> {
         // RBAC may allow one name only, so an unreadable object of another must not be mentioned.
         if self
             .ending
@@ -227,16 +237,8 @@ impl Scope {
             return Ok(false);
         }
         self.target.check_readable(entry)?;
-        let selected = self
-            .has_own_terms(entry)
-            .and_then(|holds| match &self.paths {
-                Some(paths) if holds => paths.matches(stored_value(entry), entry.mod_revision.0),
-                _ => Ok(holds),
-            });
-        selected.map_err(|cause| ReadError::Undecodable {
-            key: entry.key.clone(),
-            cause,
-        })
+        self.has_own_terms(entry)
+            .map_err(|cause| undecodable(entry, cause))
     }
 
     /// Whether the terms that Kubernetes itself has select the entry.
@@ -262,6 +264,11 @@ impl Scope {
             && self.selection.labels.matches(|key| object.label(key))
             && self.selection.fields.matches(|field| object.field(field)))
     }
+}
+
+fn undecodable(entry: &Entry, cause: DecodeError) -> ReadError {
+    let key = entry.key.clone();
+    ReadError::Undecodable { key, cause }
 }
 
 /// A DNS label. kube-apiserver narrows by no other, and its tokens depend on that.

@@ -39,10 +39,11 @@ enum Operator {
 }
 
 /// Each with whether it negates. One that begins another comes after that.
-const OPERATORS: [(&str, Operator, bool); 11] = [
+const OPERATORS: [(&str, Operator, bool); 12] = [
     ("==", Operator::Equals, false),
     ("=~", Operator::Matches, false),
     ("=", Operator::Equals, false),
+    ("!=~", Operator::Matches, true),
     ("!=", Operator::Equals, true),
     ("!~", Operator::Matches, true),
     (">=", Operator::Compares(&[Greater, Equal]), false),

@@ -3,6 +3,7 @@
 
 use serde_json::Value;
 
+use super::test::Test;
 use crate::api::go;
 use crate::api::jsonpath::{Move, escape};
 use crate::api::resource::Resource;
@@ -13,6 +14,7 @@ enum Node<'a> {
     /// Nothing.
     Any,
     Scalar,
+    Time,
     List(Box<Self>),
     /// Its keys are the user's.
     Map(Box<Self>),
@@ -24,11 +26,12 @@ enum Node<'a> {
 }
 
 /// `message` is that of a built-in resource. The error says where the route leaves the schema.
+/// `test` is what the values at its end must pass.
 pub fn route(
     resource: &Resource,
     message: Option<&'static Message>,
     route: &[Move],
-    is_compared: bool,
+    test: &Test,
 ) -> Result<(), String> {
     let own = match (&resource.custom, message) {
         (Some(custom), _) if !custom.preserve_unknown_fields => {
@@ -44,7 +47,7 @@ pub fn route(
     for step in route {
         node = match (node, step) {
             (Node::Any, _) => return Ok(()),
-            (Node::Scalar, _) => {
+            (Node::Scalar | Node::Time, _) => {
                 return Err(format!(
                     r"{at} is a plain value, with nothing below it; a dot within a key is written \."
                 ));
@@ -68,9 +71,13 @@ pub fn route(
             Move::Children => ".*".to_owned(),
         };
     }
+    let is_compared = !matches!(test, Test::Exists);
     match node {
+        Node::Time if matches!(test, Test::Amount(..)) => Err(format!(
+            "{at} is a time; compare it with one such as 2026-01-31T12:00:00Z"
+        )),
         Node::List(_) if is_compared => Err(format!("{at} is a list; write [*] after it")),
-        Node::Any | Node::Scalar => Ok(()),
+        Node::Any | Node::Scalar | Node::Time => Ok(()),
         _ if is_compared => Err(format!("{at} is an object; name one of its fields")),
         _ => Ok(()),
     }
@@ -99,6 +106,7 @@ impl<'a> Node<'a> {
                 Form::Union => Self::Any,
             },
             (Type::Json, _) => Self::Any,
+            (Type::Time | Type::MicroTime, _) => Self::Time,
             _ => Self::Scalar,
         };
         match field.shape {
@@ -118,6 +126,7 @@ impl<'a> Node<'a> {
                 Self::List(Self::custom(&schema["items"]).into())
             }
             Some("array") | None => Self::Any,
+            Some("string") if schema["format"] == "date-time" => Self::Time,
             Some(_) => Self::Scalar,
         }
     }
@@ -151,7 +160,7 @@ impl<'a> Node<'a> {
                 named.or(is_open.then_some(Self::Any))
             }
             Self::Any => Some(Self::Any),
-            Self::Scalar | Self::List(_) => None,
+            Self::Scalar | Self::Time | Self::List(_) => None,
         }
     }
 

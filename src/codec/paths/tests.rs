@@ -31,6 +31,7 @@ fn each_kind_of_term_is_decided_on_the_served_object() {
         (".spec.containers[1].image == nginx:1.27", false),
         (".spec.containers[-1].image=~^app/", true),
         (".spec.containers[*].image!~log4j", false),
+        (".spec.containers[*].image!=~log4j", false),
         (
             ".spec.containers[*].ports[0].containerPort in (80,443)",
             true,
@@ -95,6 +96,7 @@ fn what_no_object_can_satisfy_is_refused_with_its_cause() {
             ".metadata.labels.example.com/team",
             r"a dot within a key is written \.",
         ),
+        (".metadata.creationTimestamp<10m", "is a time"),
         (".spec.priority>high", "only a number"),
         (
             ".metadata.name=~(",

@@ -156,11 +156,15 @@ impl Watcher {
     /// Waits for a turn, which lasts until the result is dropped or its time is up. A task holds
     /// the permit, since a watch whose client does not read is not even polled.
     async fn queue_catch_up(&self) -> Option<oneshot::Receiver<()>> {
-        let ((grant, granted), permits) = (oneshot::channel(), self.call.port.catch_ups.clone());
+        let ((mut grant, granted), permits) =
+            (oneshot::channel(), self.call.port.catch_ups.clone());
         // The turn ends by itself, so there is no reply to take it back from.
         let ticket = Ticket::new(self.call.account.ticket().flow(), None);
         tokio::spawn(async move {
-            let _permit = permits.acquire_eventually(&ticket).await;
+            let _permit = tokio::select! {
+                permit = permits.acquire_eventually(&ticket) => permit,
+                () = grant.closed() => return,
+            };
             let (mut turn, taken) = oneshot::channel();
             _ = grant.send(taken);
             _ = timeout(CATCH_UP_TIME, turn.closed()).await;

@@ -41,7 +41,7 @@ pub(super) fn cut_at_failure(scope: &Scope, batch: &mut Batch) -> Option<ReadErr
     let failure = |change: &Change| {
         let error = change
             .sides()
-            .find_map(|entry| scope.matches(entry).err())?;
+            .find_map(|entry| scope.may_match(entry).err())?;
         Some((change.revision, error))
     };
     let (revision, error) = batch.changes().find_map(failure)?;

@@ -177,3 +177,17 @@ async fn a_time_holds_for_every_etcd_and_a_revision_for_one() {
     assert_has(&by_revision.stderr, &["revisions of their own"]);
     assert_eq!(changes(&parsed(by_revision)), ["ADDED configmaps/web"]);
 }
+
+#[tokio::test]
+async fn a_custom_resource_keeps_the_fields_that_its_crd_had_then() {
+    let etcd = Etcd::start().await;
+    let sidecar = Sidecar::on(etcd.url()).start().await;
+    define_things(&etcd, &["colour", "size"]).await;
+    let spec = json!({"colour": "red", "size": "large"});
+    let then = store_thing(&etcd, spec.clone()).await;
+    let now = define_things(&etcd, &["size"]).await;
+    for (revision, spec) in [(then, spec), (now, json!({"size": "large"}))] {
+        let list = parsed(on(&sidecar, &format!("get things -A -o json --at {revision}")).await);
+        assert_eq!(list["items"][0]["spec"], spec);
+    }
+}
