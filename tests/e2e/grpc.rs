@@ -328,3 +328,29 @@ async fn grpcurl_finds_the_service_by_reflection_and_needs_no_certificate_for_he
         "one message, whose status is SERVING"
     );
 }
+
+#[tokio::test]
+async fn a_watch_by_path_sees_objects_enter_and_leave() {
+    let etcd = Etcd::start().await;
+    let start = etcd.store(&config("one").payload("calm")).await;
+    let sidecar = Sidecar::on(etcd.url()).start().await;
+    let request = WatchRequest {
+        resource: "configmaps".into(),
+        resource_version: start.to_string(),
+        field_selector: ".data.payload=~^alarm".into(),
+        ..WatchRequest::default()
+    };
+    let events = connect(&sidecar).await.watch(request).await;
+    let mut events = events.unwrap().into_inner();
+    etcd.store(&config("one").payload("still calm")).await;
+    for (payload, kind) in [
+        ("alarm", EventType::Added),
+        ("alarm again", EventType::Modified),
+        ("no alarm", EventType::Deleted),
+    ] {
+        let revision = etcd.store(&config("one").payload(payload)).await;
+        let event = events.message().await.unwrap().unwrap();
+        assert_eq!(event.r#type(), kind);
+        assert_eq!(event.resource_version, revision.to_string());
+    }
+}
