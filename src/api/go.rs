@@ -218,6 +218,13 @@ pub fn check_duration(text: &str) -> Result<(), String> {
     }
 }
 
+/// Go writes an empty list as `null`.
+pub fn null_is_empty<'de, D: serde::Deserializer<'de>, T: serde::Deserialize<'de>>(
+    source: D,
+) -> Result<Vec<T>, D::Error> {
+    Ok(<Option<_> as serde::Deserialize>::deserialize(source)?.unwrap_or_default())
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -2,9 +2,9 @@
 //!
 //! All comparisons are exact, and `*` is a wildcard only where a function here says so.
 
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
-use super::go;
+use super::go::{self, null_is_empty};
 
 pub const GROUP: &str = "rbac.authorization.k8s.io";
 const ACCOUNT_PREFIX: &str = "system:serviceaccount:";
@@ -192,9 +192,3 @@ impl Binding {
 
 /// How the reason of every request that RBAC allows begins.
 pub const REASON_PREFIX: &str = "RBAC: allowed by ";
-
-fn null_is_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
-    source: D,
-) -> Result<Vec<T>, D::Error> {
-    Ok(Option::deserialize(source)?.unwrap_or_default())
-}

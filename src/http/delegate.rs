@@ -12,7 +12,7 @@ use hyper::body::Incoming;
 use tokio::time::timeout;
 
 use super::discovery::Page;
-use super::reply::Response;
+use super::reply::{self, Response};
 use super::{Api, Exchange};
 use crate::access::{Attributes, Credential, Notes, Peer, User, impersonates};
 use crate::api::fields::FieldSelector;
@@ -73,9 +73,17 @@ impl Api {
             }
             (None, Ok(None)) => Why::NonResource,
             (None, Err(_)) if exchange.can_forward => Why::Invalid,
-            (None, Err(fault)) => return Err(fault.into()),
+            (None, Err(fault)) => {
+                return certified_user(request).and(Err(fault)).map_err(Into::into);
+            }
         };
-        Ok(forward(exchange, body, forwarder, why).await?)
+        match forward(exchange, body, forwarder, why).await {
+            // `kubectl apply` asks for this first, and shows only a refusal that is plain text.
+            Err(refusal) if exchange.request.uri.path().starts_with("/openapi/") => {
+                Ok(reply::status_as_text(refusal))
+            }
+            answer => Ok(answer?),
+        }
     }
 
     /// Whether a forwarded request could be expected to get an answer.

@@ -127,6 +127,13 @@ pub fn text(code: StatusCode, body: impl Into<Bytes>) -> Response {
     response
 }
 
+pub fn status_as_text(status: Status) -> Response {
+    let code = StatusCode::from_u16(status.code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    let mut response = text(code, status.message.clone());
+    response.extensions_mut().insert(status);
+    response
+}
+
 /// Says who answered, after how long a wait, and how old the answer may be.
 pub fn annotate(headers: &mut HeaderMap, trace: &Trace) {
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache, private"));

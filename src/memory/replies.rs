@@ -176,16 +176,22 @@ impl ReplyBudget {
 
     /// Admits those who wait and drops those who do not read, for ever.
     pub async fn enforce(self: Arc<Self>) {
+        let mut freed = Instant::now();
         loop {
             let mut shares = self.shares();
             let queued = self.admit(&mut shares);
             let excess = self.used().saturating_sub(self.limit);
-            let is_urgent = excess > 0 || queued.is_some_and(|time| time > LONGEST_QUEUE);
+            // On a busy server every reader looks slow, so they are left alone while there are
+            // others to drop.
+            let is_stuck = freed.elapsed() > LONGEST_QUEUE / 2;
+            let is_urgent = excess > 0 || (is_stuck && queued.is_some_and(|t| t > LONGEST_QUEUE));
             let wanted = excess.max(queued.map_or(0, |_| self.limit / 8));
             // Nothing tells whose the old values are, so nobody is spared once they overdraw it.
             let spared =
                 |account: &Inner| excess == 0 && shares.is_below_share(&account.ticket.flow());
-            self.drop_slowest(wanted, is_urgent, spared);
+            if self.drop_slowest(wanted, is_urgent, spared) {
+                freed = Instant::now();
+            }
             if wanted > 0 {
                 sleep(BUSY_PERIOD).await;
             } else {
@@ -253,10 +259,15 @@ impl ReplyBudget {
     }
 
     /// Drops the clients that are past the stall timeout, and then enough to free `wanted` bytes.
-    /// Those that are `spared` go only at the timeout.
-    fn drop_slowest(&self, mut wanted: usize, is_urgent: bool, spared: impl Fn(&Inner) -> bool) {
+    /// Those that are `spared` go only at the timeout. Returns whether any that it dropped had stalled.
+    fn drop_slowest(
+        &self,
+        mut wanted: usize,
+        is_urgent: bool,
+        spared: impl Fn(&Inner) -> bool,
+    ) -> bool {
         if self.unsent.get() == 0 {
-            return;
+            return false;
         }
         let (now, accounts) = (Instant::now(), self.accounts());
         let mut slow = Vec::new();
@@ -279,6 +290,7 @@ impl ReplyBudget {
             }
         }
         slow.sort_by_key(|&(stalled, speed, ..)| (stalled, speed));
+        let mut had_stalled = false;
         for (Reverse(stalled), _, bytes, account) in slow {
             if stalled >= self.stall_timeout {
                 metrics::count_limited("stall");
@@ -295,6 +307,7 @@ impl ReplyBudget {
                 break;
             }
             account.abort();
+            had_stalled |= !stalled.is_zero();
             // Nothing tells whose the old values are, so see what one reader frees before the next.
             let pinned = if stalled.is_zero() {
                 self.meters.pinned()
@@ -303,6 +316,7 @@ impl ReplyBudget {
             };
             wanted = wanted.saturating_sub(bytes + pinned);
         }
+        had_stalled
     }
 }
 

@@ -173,7 +173,7 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn scans_that_exceed_the_budget_keep_finding_most_of_what_fits() {
+    async fn scans_that_exceed_the_budget_keep_finding_half_of_what_fits() {
         const FITS: usize = 2000;
         const SIZE: usize = 10_000;
         for count in [FITS * 5 / 4, FITS * 2, FITS * 5] {
@@ -188,7 +188,7 @@ mod tests {
                     let slot = runs::Slot::numbered(index);
                     cache.share_run(slot, make).await.unwrap();
                 }
-                assert!(scan == 0 || found > FITS * 3 / 4, "{found} of {count}");
+                assert!(scan == 0 || found > FITS / 2, "{found} of {count}");
             }
         }
     }

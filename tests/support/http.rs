@@ -122,7 +122,7 @@ impl Http {
         let name: HeaderName = name.parse().expect("a header's name");
         let mut http = self.clone();
         http.headers
-            .insert(name, value.parse().expect("a header's value"));
+            .insert(name, value.as_bytes().try_into().expect("a header's value"));
         http
     }
 

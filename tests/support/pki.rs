@@ -220,5 +220,5 @@ impl Pki {
 }
 
 fn new_key() -> KeyPair {
-    KeyPair::generate().expect("generate a key")
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).expect("generate a key")
 }

@@ -51,7 +51,9 @@ struct Claims {
     /// It names nobody: the user comes from `private`.
     #[serde(rename = "sub")]
     _subject: Option<String>,
-    aud: Option<Audience>,
+    /// It may be absent, but not null.
+    #[serde(default)]
+    aud: Audience,
     exp: Option<i64>,
     nbf: Option<i64>,
     iat: Option<i64>,
@@ -66,6 +68,12 @@ struct Claims {
 enum Audience {
     One(String),
     Many(Vec<String>),
+}
+
+impl Default for Audience {
+    fn default() -> Self {
+        Self::Many(Vec::new())
+    }
 }
 
 /// An unknown member may bind the token to something more, as later releases' do.
@@ -142,8 +150,8 @@ impl Issuer {
         current.tokens.get_or(digest(token), || {
             let claims: Claims = serde_json::from_slice(&current.keys.open(token)?).ok()?;
             let audiences = match &claims.aud {
-                Some(Audience::One(one)) => std::slice::from_ref(one),
-                Some(Audience::Many(many)) if !many.is_empty() => many,
+                Audience::One(one) => std::slice::from_ref(one),
+                Audience::Many(many) if !many.is_empty() => many,
                 _ => &self.audiences,
             };
             let is_for_us = audiences.iter().any(|it| self.audiences.contains(it));

@@ -2,6 +2,8 @@
 
 use serde::Deserialize;
 
+use crate::api::go::null_is_empty;
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Metadata {
@@ -28,6 +30,7 @@ pub struct SchemaSpec {
     pub priority_level_configuration: Name,
     pub matching_precedence: i32,
     pub distinguisher_method: Option<Distinguisher>,
+    #[serde(deserialize_with = "null_is_empty")]
     pub rules: Vec<Rule>,
 }
 
@@ -48,8 +51,11 @@ pub enum Distinguisher {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Rule {
+    #[serde(deserialize_with = "null_is_empty")]
     pub subjects: Vec<Subject>,
+    #[serde(deserialize_with = "null_is_empty")]
     pub resource_rules: Vec<ResourceRule>,
+    #[serde(deserialize_with = "null_is_empty")]
     pub non_resource_rules: Vec<NonResourceRule>,
 }
 
@@ -64,18 +70,23 @@ pub enum Subject {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ResourceRule {
+    #[serde(deserialize_with = "null_is_empty")]
     pub verbs: Vec<String>,
+    #[serde(deserialize_with = "null_is_empty")]
     pub api_groups: Vec<String>,
+    #[serde(deserialize_with = "null_is_empty")]
     pub resources: Vec<String>,
     pub cluster_scope: bool,
+    #[serde(deserialize_with = "null_is_empty")]
     pub namespaces: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct NonResourceRule {
+    #[serde(deserialize_with = "null_is_empty")]
     pub verbs: Vec<String>,
-    #[serde(rename = "nonResourceURLs")]
+    #[serde(rename = "nonResourceURLs", deserialize_with = "null_is_empty")]
     pub urls: Vec<String>,
 }
 

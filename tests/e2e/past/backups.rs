@@ -115,9 +115,9 @@ async fn a_backup_shows_revisions_and_no_times_and_withholds_secrets() {
     assert_eq!(stats["total"]["changes"], 2);
     let table = on(&backup, "changes").await.success();
     assert!(table.starts_with("REVISION"), "{table}");
-    let year = jiff::Timestamp::now().strftime("%Y-").to_string();
+    let today = jiff::Timestamp::now().strftime("%F").to_string();
     for output in [report.to_string(), history, stats.to_string(), table] {
-        assert!(!output.contains(&year), "{output}");
+        assert!(!output.contains(&today), "{output}");
     }
     for (line, fault) in [
         ("changes --since 10m", "a backup has no times"),

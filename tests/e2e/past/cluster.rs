@@ -61,7 +61,7 @@ async fn lists_equal_kube_apiservers(api: &ApiServer, backup: &Sidecar) {
 
 async fn every_kind_is_exported_as_kubectl_accepts_it(api: &ApiServer, backup: &Sidecar) {
     let mut copies = Vec::new();
-    for namespace in ["default", "shop"] {
+    for namespace in ["a", "shop"] {
         let mut list = parsed(on(backup, &format!("export -o json -n {namespace}")).await);
         let copy = json!(format!("copy-of-{namespace}"));
         api.create("/api/v1/namespaces", json!({"metadata": {"name": copy}}))

@@ -51,9 +51,8 @@ async fn every_recipe_works_and_a_namespace_comes_back_from_history_and_from_a_b
 
 /// The recipes that only ask.
 async fn questions(world: &World, page: &mut Page) {
-    world.contents().await;
     let output = page.run("Which pods run this image?", &[]).await;
-    assert_has(&output.stdout, &["shop"]);
+    assert_has(&output.stdout, &["shop", "bare"]);
     assert_eq!(output.stdout.lines().count(), 2, "{output:#?}");
 
     let earlier = now(&world.sidecar).await.to_string();

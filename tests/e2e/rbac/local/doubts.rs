@@ -23,6 +23,7 @@ async fn nothing_is_decided_from_a_mirror_that_cannot_tell() {
     for object in [&role, &binding, &account, &pod] {
         store(&etcd, "/registry", object).await;
     }
+    store(&etcd, "/registry", &core("ConfigMap", "default", "a")).await;
     let (signer, mut bound) = (Signer::new("ES256"), claims("a", "app"));
     bound["kubernetes.io"]["pod"] = reference("web");
     let (token, ann) = (signer.token(&bound), pki.client("ann", None));

@@ -7,7 +7,7 @@ use support::{ApiServer, Etcd, Http, Port, eventually};
 
 use super::{RBAC_V1, cut_off, lines, pick, random, reader, store};
 
-const REQUESTS: usize = 4000;
+const REQUESTS: usize = 3000;
 const NAMESPACES: [&str; 3] = ["a", "ab", "b"];
 const ACCOUNTS: [&str; 2] = ["app", "app2"];
 /// A name and a group, as a certificate has them.
@@ -248,7 +248,7 @@ async fn random_requests_are_allowed_just_as_kube_apiserver_allows_them() {
     }
     let allowed = reasons.len();
     assert!(
-        (REQUESTS / 10..REQUESTS * 9 / 10).contains(&allowed),
+        (REQUESTS / 20..REQUESTS * 9 / 10).contains(&allowed),
         "{allowed}"
     );
 

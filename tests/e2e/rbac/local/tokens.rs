@@ -73,8 +73,11 @@ fn sound_claims(random: &mut Rng) -> Value {
         }
     }
     claims["iss"] = pick(random, &[ISSUER, OLD_ISSUER]).into();
-    let audiences = json!([[ISSUER], ["vault", "api"], "api", [], null]);
-    claims["aud"] = audiences[random.usize(..5)].clone();
+    let audiences = json!([[ISSUER], ["vault", "api"], "api", []]);
+    match audiences.get(random.usize(..5)) {
+        Some(audience) => claims["aud"] = audience.clone(),
+        None => _ = claims.as_object_mut().unwrap().remove("aud"),
+    }
     claims["sub"] = pick(random, &["system:serviceaccount:a:live", "admin"]).into();
     if random.bool() {
         claims["jti"] = random.u64(..).to_string().into();
@@ -117,6 +120,7 @@ fn token(random: &mut Rng, signers: &[Signer], stranger: &Signer) -> (String, bo
         9 => claims["aud"] = json!([pick(random, &["vault", "API", "", OLD_ISSUER])]),
         10 => claims[pick(random, &["exp", "nbf", "kubernetes.io"])] = "text".into(),
         11 => claims["kubernetes.io"]["newer"] = reference("live"),
+        12 => claims["aud"] = Value::Null,
         _ => return (good, false),
     }
     (signer.sign(&header, &claims), true)
@@ -228,6 +232,7 @@ async fn a_key_file_is_read_in_every_form_and_again_when_it_changes() {
     for object in reader("accounts", all_accounts()).iter().chain([&account]) {
         store(&etcd, "/registry", object).await;
     }
+    store(&etcd, "/registry", &core("ConfigMap", "default", "a")).await;
     let mut signers = ["RS256", "RS256", "ES256", "ES384", "ES256"].map(Signer::new);
     let certified = pki.client("tokens", None);
     signers[4].key = certified.private_key();
