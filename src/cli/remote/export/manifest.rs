@@ -102,6 +102,10 @@ pub fn clean(resource: &str, object: &mut Value) {
             remove(object, "/metadata/labels", JOB_LABELS);
         }
         "pods" if !is_chosen(object, &["f:nodeName"]) => remove(object, "/spec", &["nodeName"]),
+        // It is served as null if it is empty, which kubectl takes for a missing field.
+        "endpointslices.discovery.k8s.io" if object["endpoints"].is_null() => {
+            object["endpoints"] = Value::Array(Vec::new());
+        }
         // The token is tied to the old account's uid. The token controller fills in a new one.
         "secrets" if object["type"] == "kubernetes.io/service-account-token" => {
             remove(object, "", &["data"]);

@@ -27,7 +27,7 @@ const SETUP: &str = r#"
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: app}
-rules: [{apiGroups: [""], resources: [configmaps, pods, events, services], verbs: [get, list, watch]}]
+rules: [{apiGroups: [""], resources: [configmaps, pods, events, limitranges], verbs: [get, list, watch]}]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -181,7 +181,7 @@ async fn an_informer_and_kubectl_go_on_without_kube_apiserver() {
     assert!(ours == expected, "{}", difference.unified_diff());
     for (args, text) in [
         (&["get", "cm"][..], "during"),
-        (&["get", "services", "-o=json"], r#""items": []"#),
+        (&["get", "limitranges", "-o=json"], r#""items": []"#),
         (&["describe", "pod", "web"], "Service Account:"),
         (&["get", "namespaces", &as_root], "kube-system"),
     ] {
