@@ -102,10 +102,15 @@ impl ApiServerBuilder {
 }
 
 fn program(name: &str, minor: u32) -> Command {
-    Command::new(match minor {
+    let mut command = Command::new(match minor {
         REFERENCE => tool(name),
         _ => tool(&format!("{name}-1.{minor}")),
-    })
+    });
+    // Tests trade memory for CPU. The benchmark, an optimized build, must measure Go's default.
+    if cfg!(debug_assertions) {
+        command.env("GOGC", "400");
+    }
+    command
 }
 
 /// A running kube-apiserver.
