@@ -2,6 +2,7 @@
 
 mod config;
 mod decode;
+mod list;
 mod logging;
 mod remote;
 mod serve;
@@ -25,7 +26,7 @@ enum Command {
     Serve(Box<serve::Args>),
     #[command(flatten)]
     Remote(Box<remote::Command>),
-    /// Print a value from etcd as JSON
+    /// Print values from etcd as JSON
     Decode(decode::Args),
     /// Print a shell's completions; for bash, `source <(watchcache completion bash)`
     Completion { shell: clap_complete::Shell },

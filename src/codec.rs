@@ -37,9 +37,11 @@ mod zero;
 pub use delta::Delta;
 pub use encoder::{Encoder, ListMeta, error_event, status};
 pub use error::DecodeError;
+pub use json::write_value;
 pub use object::Object;
 pub use paths::PathFilter;
 pub use pretty::Pretty;
+pub use quantity::Quantity;
 pub use stored::StoredValue;
 pub use table::Ages;
 

@@ -4,6 +4,7 @@
 //! out of range, a comparison of unlike types, an unknown operator or an unquoted word is no fault
 //! of syntax: it fails the whole path, for those objects in which it is reached.
 
+mod output;
 mod parser;
 mod select;
 #[cfg(test)]
@@ -14,11 +15,14 @@ use std::str::FromStr;
 
 use serde_json::Value;
 
+pub use self::output::OutputTemplate;
 pub use self::parser::{SyntaxError, escape};
 pub use self::select::Move;
 
 /// Unions and `..` multiply the matches, and a CRD's author chooses both path and object.
 const MOST_MATCHES: usize = 100_000;
+/// A command's user chooses the path, and may run `..` over every pod of a cluster.
+const MOST_MATCHES_IN_OUTPUT: usize = 50_000_000;
 
 /// The value at a path of plain keys, such as `spec.nodeName`, or null. The empty path is the value
 /// itself. It needs no parsing, and so suits the paths that are in the program's own tables.
@@ -89,7 +93,12 @@ impl Template {
 impl Path {
     /// Every match, in order; `None` if the path fails. A missing key only matches nothing.
     pub fn find<'a>(&'a self, root: &'a Value) -> Option<Vec<&'a Value>> {
-        self.follow(vec![root])
+        self.follow(vec![root], MOST_MATCHES)
+    }
+
+    /// The same, with room for the matches in a whole list.
+    fn find_many<'a>(&'a self, root: &'a Value) -> Option<Vec<&'a Value>> {
+        self.follow(vec![root], MOST_MATCHES_IN_OUTPUT)
     }
 
     /// Whether it fails wherever it is reached, for an unknown operator or an unquoted word.
@@ -109,23 +118,23 @@ impl Path {
         (found.len() <= 1).then(|| found.first().copied())
     }
 
-    fn follow<'a>(&'a self, values: Vec<&'a Value>) -> Option<Vec<&'a Value>> {
+    fn follow<'a>(&'a self, values: Vec<&'a Value>, most: usize) -> Option<Vec<&'a Value>> {
         self.0
             .iter()
-            .try_fold(values, |values, step| step.apply(&values))
+            .try_fold(values, |values, step| step.apply(&values, most))
     }
 }
 
 impl Step {
-    fn apply<'a>(&'a self, values: &[&'a Value]) -> Option<Vec<&'a Value>> {
+    fn apply<'a>(&'a self, values: &[&'a Value], most: usize) -> Option<Vec<&'a Value>> {
         let mut found = Vec::new();
-        let is_bounded = |found: &[&Value]| (found.len() <= MOST_MATCHES).then_some(());
+        let is_bounded = |found: &[&Value]| (found.len() <= most).then_some(());
         match self {
             Self::Word => return None,
             Self::Literal(text @ Value::String(_)) => return Some(vec![text]),
             Self::Union(paths) => {
                 for path in paths {
-                    found.extend(path.follow(values.to_vec())?);
+                    found.extend(path.follow(values.to_vec(), most)?);
                     is_bounded(&found)?;
                 }
                 return Some(found);

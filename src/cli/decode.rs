@@ -1,5 +1,7 @@
 //! `watchcache decode`.
 
+mod etcdctl;
+
 use std::io::{self, IsTerminal, Read};
 use std::path::PathBuf;
 
@@ -9,11 +11,11 @@ use super::terminal::Terminal;
 use crate::codec::{self, Pretty};
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  etcdctl get /registry/pods/shop/web-1 --print-value-only | watchcache decode"
-)]
+#[command(after_help = "Examples:
+  etcdctl get /registry/pods/shop/web-1 --print-value-only | watchcache decode
+  etcdctl get /registry/pods/shop/ --prefix -w json | watchcache decode")]
 pub struct Args {
-    /// The file that holds the value; standard input if absent or "-"
+    /// The file that holds one value, or the output of etcdctl get -w json; standard input if absent or "-"
     file: Option<PathBuf>,
 }
 
@@ -32,13 +34,18 @@ pub fn run(args: Args) -> anyhow::Result<()> {
                 .context("cannot read standard input")?,
         ),
     }
+    let mut terminal = Terminal::new();
+    // This heeds a byte order mark, which a shell on Windows writes.
+    let (text, ..) = encoding_rs::UTF_8.decode(&value);
+    if etcdctl::is_reply(&text) {
+        return etcdctl::print(&text, &mut terminal).and(terminal.finish());
+    }
     // etcdctl ends what it prints with a newline.
     let json = codec::decode(&value)
         .or_else(|error| value.strip_suffix(b"\n").map_or(Err(error), codec::decode))
         .context("cannot decode the value")?;
     let mut out = Vec::new();
     Pretty::default().push(&json, &mut out);
-    let mut terminal = Terminal::new();
     terminal.lines(&String::from_utf8_lossy(&out));
     terminal.finish()
 }

@@ -8,6 +8,7 @@ mod history;
 mod past;
 mod print;
 mod resolve;
+mod select;
 mod server;
 mod stats;
 mod top;

@@ -17,6 +17,8 @@ pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 pub const NOTE: Style = AnsiColor::Yellow.on_default();
 const GAP: usize = 3;
+/// As in kubectl's tables.
+const NARROWEST: usize = 3;
 
 /// `text` with each control character written as an escape that JSON and YAML read back.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -81,6 +83,18 @@ impl Terminal {
     /// JSON or YAML, whose only line breaks are its own.
     pub fn lines(&mut self, text: &str) {
         text.lines().for_each(|line| self.line(PLAIN, line));
+    }
+
+    /// Values that the user picked out. A pipe or a file gets them exactly, and a terminal gets no
+    /// control character but line breaks and tabs.
+    pub fn values(&mut self, text: &str) {
+        if !self.out.get_ref().is_terminal() {
+            return self.verbatim(text.as_bytes());
+        }
+        for piece in text.split_inclusive(['\n', '\t']) {
+            let (body, spacing) = piece.split_at(piece.trim_end_matches(['\n', '\t']).len());
+            self.verbatim(format!("{}{spacing}", printable(body)).as_bytes());
+        }
     }
 
     /// Only for the program's own text.
@@ -162,7 +176,8 @@ impl Table {
                 .iter()
                 .map(|cell| printable(cell.as_ref()).into_owned()),
         );
-        self.widths.resize(self.widths.len().max(cells.len()), 0);
+        self.widths
+            .resize(self.widths.len().max(cells.len()), NARROWEST);
         for (width, cell) in self.widths.iter_mut().zip(&cells) {
             *width = cell.chars().count().max(*width);
         }

@@ -47,12 +47,15 @@ impl From<ReadError> for tonic::Status {
 }
 
 pub fn form(encoding: i32, target: &Target) -> Result<Form, Status> {
+    let row = |include| Form {
+        view: View::Table(MetaVersion::V1, include),
+        ..Format::Json.into()
+    };
     match v1::Encoding::try_from(encoding) {
         Ok(v1::Encoding::Json) => Ok(Format::Json.into()),
-        Ok(v1::Encoding::TableRow) => Ok(Form {
-            view: View::Table(MetaVersion::V1, Include::None),
-            ..Format::Json.into()
-        }),
+        Ok(v1::Encoding::TableRow) => Ok(row(Include::None)),
+        Ok(v1::Encoding::TableRowWithMetadata) => Ok(row(Include::Metadata)),
+        Ok(v1::Encoding::TableRowWithObject) => Ok(row(Include::Object)),
         Ok(v1::Encoding::Protobuf) if target.served.resource.custom.is_none() => {
             Ok(Format::Protobuf.into())
         }

@@ -15,7 +15,7 @@ pub struct Resources {
     pub unreadable_groups: Vec<String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Names {
     pub group: String,
@@ -24,6 +24,9 @@ pub struct Names {
     pub singular: String,
     pub kind: String,
     pub short_names: Vec<String>,
+    /// Such as `all`. An older server sends none.
+    #[serde(default)]
+    pub categories: Vec<String>,
     pub namespaced: bool,
 }
 
@@ -36,6 +39,7 @@ impl Names {
             singular: resource.singular.clone(),
             kind: resource.kind.clone(),
             short_names: resource.short_names.clone(),
+            categories: resource.categories.clone(),
             namespaced: resource.namespaced,
         }
     }

@@ -20,7 +20,7 @@ const OPERATORS: [(&str, Operator); 6] = [
     (">", &[Greater]),
 ];
 /// Bounds the stack. Brackets can nest only by a trick with quotes, so no real path comes near it.
-const MOST_LEVELS: u8 = 32;
+pub(super) const MOST_LEVELS: u8 = 32;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -52,18 +52,46 @@ fn paths_at(text: &str, level: u8) -> Parsed<Vec<Path>> {
     let template = format!("{{{text}}}");
     let (mut rest, mut paths) = (&*template, Vec::new());
     while let Some((_, inside)) = rest.split_once('{') {
-        let mut parser = Parser {
-            rest: inside,
-            steps: Vec::new(),
-            level,
-        };
-        while !parser.skip("}") {
-            parser.step()?;
-        }
-        rest = parser.rest;
-        paths.push(Path(parser.steps));
+        let path;
+        (path, rest) = up_to_brace(inside, level)?;
+        paths.push(path);
     }
     Ok(paths)
+}
+
+/// What a pair of braces holds in a template.
+pub enum Action {
+    Print(Path),
+    Range(Path),
+    End,
+}
+
+/// Reads what follows an opening brace, and returns the text after the closing one too.
+pub fn action(text: &str) -> Parsed<(Action, &str)> {
+    let after = |word| {
+        let rest = text.trim_start_matches(' ').strip_prefix(word);
+        rest.filter(|rest: &&str| rest.starts_with(|c| TERMINATORS.contains(c)))
+    };
+    let (range, end) = (after("range"), after("end"));
+    let (path, rest) = up_to_brace(range.or(end).unwrap_or(text), 0)?;
+    let action = match (range, end) {
+        (Some(_), _) => Action::Range(path),
+        (_, Some(_)) => Action::End,
+        _ => Action::Print(path),
+    };
+    Ok((action, rest))
+}
+
+fn up_to_brace(text: &str, level: u8) -> Parsed<(Path, &str)> {
+    let mut parser = Parser {
+        rest: text,
+        steps: Vec::new(),
+        level,
+    };
+    while !parser.skip("}") {
+        parser.step()?;
+    }
+    Ok((Path(parser.steps), parser.rest))
 }
 
 struct Parser<'a> {
@@ -102,7 +130,11 @@ impl<'a> Parser<'a> {
                     _ => Step::Word,
                 },
                 Some(_) => return Err(SyntaxError("it has a character that begins no step")),
-                None => return Err(SyntaxError("it ends in a backslash")),
+                None => {
+                    return Err(SyntaxError(
+                        "a brace is not closed, or it ends in a backslash",
+                    ));
+                }
             }
         };
         self.steps.push(step);

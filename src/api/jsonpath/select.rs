@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::{Path, Step, SyntaxError, holds};
+use super::{MOST_MATCHES, Path, Step, SyntaxError, holds};
 
 /// One level down in an object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -78,6 +78,10 @@ fn any(steps: &[Step], value: &Value, test: &dyn Fn(&Value) -> bool) -> bool {
             let compared = || holds(left.operand(item)??, operator, right.operand(item)??);
             compared() == Some(true) && next(item)
         }),
-        _ => step.apply(&[value]).into_iter().flatten().any(next),
+        _ => step
+            .apply(&[value], MOST_MATCHES)
+            .into_iter()
+            .flatten()
+            .any(next),
     }
 }

@@ -37,6 +37,17 @@ fn a_path_that_multiplies_its_matches_fails() {
     assert_eq!((find(10), find(40)), (Some(1024), None));
 }
 
+#[test]
+fn a_template_has_room_for_a_large_list_and_bounds_its_ranges() {
+    let list = json!({"items": vec![json!({"image": "a"}); MOST_MATCHES + 1]});
+    let template: OutputTemplate = "{..image}".parse().unwrap();
+    let parts = template.evaluate(&list).unwrap();
+    assert_eq!(parts.iter().map(Vec::len).max(), Some(MOST_MATCHES + 1));
+
+    let nested = "{range .a}".repeat(10_000).parse::<OutputTemplate>();
+    assert_eq!(nested.unwrap_err().0, "its ranges nest too deeply");
+}
+
 proptest! {
     #![proptest_config(seeded())]
 

@@ -10,8 +10,9 @@ use anyhow::bail;
 use serde_json::{Value, json};
 
 use super::past::{self, Past, say};
-use super::print::{name_selector, parse};
+use super::print::parse;
 use super::resolve::{find, qualified, split_name};
+use super::select::name_selector;
 use super::server::Server;
 use crate::access::UNDECIDED;
 use crate::cli::terminal::{Data, PLAIN, Terminal, progress};

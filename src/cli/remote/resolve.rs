@@ -1,6 +1,8 @@
 //! From what a user types to a resource and a name, by kubectl's rules.
 
-use anyhow::{anyhow, bail};
+use std::collections::HashSet;
+
+use anyhow::{anyhow, bail, ensure};
 
 use super::server::ask;
 use crate::client::{Client, Query};
@@ -21,6 +23,17 @@ pub struct Subject {
     pub namespace: String,
 }
 
+/// Any number of resources and names, as `kubectl get` takes them.
+#[derive(clap::Args)]
+pub struct Subjects {
+    /// Resources, such as pods, deploy,svc or all, and then any names; or RESOURCE/NAME for each object
+    #[arg(required = true, value_name = "RESOURCE")]
+    words: Vec<String>,
+    /// The namespace
+    #[arg(short, long, default_value = "default", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub namespace: String,
+}
+
 pub struct Resolved {
     pub resource: Names,
     /// Empty for all of them, and for a cluster-scoped resource.
@@ -30,19 +43,59 @@ pub struct Resolved {
 
 impl Subject {
     pub async fn resolve(self, client: &Client) -> anyhow::Result<Resolved> {
-        self.among(&resources(client).await?.resources)
-    }
-
-    pub fn among(self, all: &[Names]) -> anyhow::Result<Resolved> {
+        let all = resources(client).await?.resources;
         let (typed, name) = split_name(&self.resource, self.name)?;
-        let resource = find(all, typed)?.clone();
-        let namespace = Some(self.namespace).filter(|_| resource.namespaced);
-        Ok(Resolved {
-            resource,
-            namespace: namespace.unwrap_or_default(),
-            name,
-        })
+        ensure!(
+            !typed.contains(','),
+            "name one resource; only get takes several"
+        );
+        Ok(Resolved::new(find(&all, typed)?, &self.namespace, name))
     }
+}
+
+impl Subjects {
+    /// Each list or object, in the order in which it was named.
+    pub fn among(&self, all: &[Names]) -> anyhow::Result<Vec<Resolved>> {
+        let resolved = |resource: &Names, name: Option<&str>| {
+            Resolved::new(resource, &self.namespace, name.map(String::from))
+        };
+        if self.words.iter().any(|word| word.contains('/')) {
+            let object = |word: &String| match word.split_once('/') {
+                Some((typed, name)) if !typed.contains(',') => {
+                    Ok(resolved(find(all, typed)?, Some(name)))
+                }
+                _ => bail!(
+                    "write RESOURCE,RESOURCE NAME NAME or RESOURCE/NAME RESOURCE/NAME, not both"
+                ),
+            };
+            return self.words.iter().map(object).collect();
+        }
+        let mut resources = Vec::new();
+        for typed in self.words[0].split(',') {
+            match category(all, typed) {
+                members if members.is_empty() => resources.push(find(all, typed)?),
+                members => resources.extend(members),
+            }
+        }
+        let mut seen = HashSet::new();
+        resources.retain(|it| seen.insert((&it.group, &it.version, &it.plural)));
+        let mut subjects = Vec::new();
+        for resource in resources {
+            let names = &self.words[1..];
+            subjects.extend(names.is_empty().then(|| resolved(resource, None)));
+            subjects.extend(names.iter().map(|name| resolved(resource, Some(name))));
+        }
+        Ok(subjects)
+    }
+}
+
+/// The resources of a category such as `all`, each in its preferred version.
+fn category<'a>(all: &'a [Names], typed: &str) -> Vec<&'a Names> {
+    let mut seen = HashSet::new();
+    all.iter()
+        .filter(|it| it.categories.iter().any(|name| name == typed))
+        .filter(|it| seen.insert((&it.group, &it.plural)))
+        .collect()
 }
 
 /// The resource and the name of `RESOURCE`, `RESOURCE NAME` or `RESOURCE/NAME`.
@@ -55,6 +108,14 @@ pub fn split_name(typed: &str, name: Option<String>) -> anyhow::Result<(&str, Op
 }
 
 impl Resolved {
+    fn new(resource: &Names, namespace: &str, name: Option<String>) -> Self {
+        Self {
+            resource: resource.clone(),
+            namespace: if resource.namespaced { namespace } else { "" }.into(),
+            name,
+        }
+    }
+
     pub fn query(&self) -> Query {
         Query::new(&self.resource.group, &self.resource.plural)
             .version(&self.resource.version)

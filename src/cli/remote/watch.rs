@@ -5,10 +5,13 @@ use std::time::Duration;
 
 use anyhow::bail;
 
-use super::print::{Printer, Selection};
+use super::print::{Printer, Style};
+use super::resolve::Subject;
+use super::select::{Selectors, Target};
+use super::server::Server;
 use crate::backoff::Backoff;
 use crate::cli::terminal::{Terminal, printable};
-use crate::client::{self, ErrorKind};
+use crate::client::{self, Client, ErrorKind};
 use crate::proto::v1::EventType;
 
 const RETRY: Backoff = Backoff {
@@ -28,7 +31,13 @@ pub struct Args {
     #[arg(long, value_name = "REVISION", value_parser = clap::value_parser!(i64).range(1..))]
     since: Option<i64>,
     #[command(flatten)]
-    selection: Selection,
+    subject: Subject,
+    #[command(flatten)]
+    selectors: Selectors,
+    #[command(flatten)]
+    style: Style,
+    #[command(flatten)]
+    server: Server,
 }
 
 /// What has been printed.
@@ -40,17 +49,20 @@ struct Position {
 }
 
 pub async fn run(args: Args, terminal: &mut Terminal) -> anyhow::Result<()> {
-    let mut printer = args.selection.open().await?;
+    let (client, mut printer) = (args.server.client()?, Printer::new(args.style, false)?);
+    let subject = args.subject.resolve(&client).await?;
+    let target = args.selectors.target(subject)?;
     let complete = match args.since {
         Some(revision) => revision,
-        None => list(&mut printer, args.watch_only, terminal).await?,
+        None => list(&client, &target, &mut printer, args.watch_only, terminal).await?,
     };
     let begun = HashSet::new();
     let mut position = Position { complete, begun };
     let mut failures = 0;
     while terminal.is_open() {
         let before = position.complete;
-        let Err(error) = follow(&mut printer, &mut position, terminal).await else {
+        let Err(error) = follow(&client, &target, &mut printer, &mut position, terminal).await
+        else {
             continue;
         };
         let after = position.complete;
@@ -72,11 +84,13 @@ pub async fn run(args: Args, terminal: &mut Terminal) -> anyhow::Result<()> {
 
 /// Prints the present objects, unless `silently`, and returns their revision.
 async fn list(
+    client: &Client,
+    target: &Target,
     printer: &mut Printer,
     silently: bool,
     terminal: &mut Terminal,
 ) -> anyhow::Result<i64> {
-    let (client, mut request) = (printer.client.clone(), printer.list_request());
+    let mut request = printer.list_request(target);
     request.limit = silently.into();
     let reply = client.stub().list(client.request(request)?).await;
     let mut parts = reply.map_err(client.failed())?.into_inner();
@@ -84,23 +98,21 @@ async fn list(
     while let Some(part) = parts.message().await.map_err(client.failed())? {
         revision = part.resource_version.parse()?;
         for item in part.items.iter().filter(|_| !silently) {
-            printer.item(Some(EventType::Added), item, terminal)?;
+            printer.item(target, Some(EventType::Added), item, terminal)?;
         }
     }
-    printer.table.print(terminal);
-    terminal.flush();
+    printer.flush(terminal);
     Ok(revision)
 }
 
 async fn follow(
+    client: &Client,
+    target: &Target,
     printer: &mut Printer,
     position: &mut Position,
     terminal: &mut Terminal,
 ) -> anyhow::Result<()> {
-    let (client, mut request) = (
-        printer.client.clone(),
-        printer.query.watch(position.complete),
-    );
+    let mut request = target.query.watch(position.complete);
     (request.encoding, request.with_storage) = printer.wanted();
     let reply = client.stub().watch(client.request(request)?).await;
     let mut events = reply.map_err(client.failed())?.into_inner();
@@ -118,9 +130,8 @@ async fn follow(
                 .begun
                 .insert((item.namespace.clone(), item.name.clone()))
         {
-            printer.item(Some(event.r#type()), item, terminal)?;
-            printer.table.print(terminal);
-            terminal.flush();
+            printer.item(target, Some(event.r#type()), item, terminal)?;
+            printer.flush(terminal);
         }
     }
     Ok(())
