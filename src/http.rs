@@ -5,6 +5,7 @@ mod delegate;
 mod discovery;
 mod gzip;
 mod inspect;
+mod page;
 mod probes;
 mod reply;
 mod resources;
@@ -23,20 +24,40 @@ pub use self::reply::refusal;
 use self::reply::{Response, Style};
 use crate::access::{Access, Attributes, Caller, Notes};
 use crate::api::path;
+use crate::api::status::Status;
 use crate::apiserver::forward::Forwarder;
+use crate::grpc;
 use crate::inspect::Health;
 use crate::inspect::top::TOP_PATH;
-use crate::inspect::{Inspector, STATS_PATH};
-use crate::net::Handler;
-use crate::net::observe;
+use crate::inspect::{CONSISTENCY_PATH, Inspector, STATS_PATH};
+use crate::net::{Address, Handler, observe};
 use crate::reads::{ReadError, Reads};
 use crate::store::Trace;
+
+const PAGE_PATH: &str = "/watchcache/";
+/// What `/` lists.
+const PATHS: [&str; 12] = [
+    "/api",
+    "/apis",
+    "/healthz",
+    "/livez",
+    "/metrics",
+    "/readyz",
+    "/version",
+    PAGE_PATH,
+    CONSISTENCY_PATH,
+    "/watchcache/history/",
+    STATS_PATH,
+    TOP_PATH,
+];
 
 pub struct Api {
     pub reads: Arc<Reads>,
     pub inspector: Arc<Inspector>,
     pub health: Arc<Health>,
     pub access: Access,
+    /// Where a gRPC client that comes here should go.
+    pub grpc: Address,
     /// Present with `--apiserver-kubeconfig`.
     pub forwarder: Option<Forwarder>,
 }
@@ -72,6 +93,9 @@ impl Api {
         let discreet = path == "/metrics" && !self.may_see_all_metrics(&request).await;
         if let Some(response) = probes::answer(&self.health, path, discreet) {
             return response;
+        }
+        if is_grpc_call(&request) {
+            return grpc::status(self.wrong_port()).into_http();
         }
         let started = Instant::now();
         let mut exchange = Exchange {
@@ -124,6 +148,9 @@ impl Api {
         if let Some(object) = request.uri.path().strip_prefix("/watchcache/history") {
             return Box::pin(self.history(exchange, object)).await;
         }
+        if request.uri.path() == "/watchcache" {
+            return Ok(page::redirect());
+        }
         // Every other path is a non-resource URL, so a new page is never open to all.
         let verb = request.method.as_str().to_ascii_lowercase();
         let asked = Attributes::url(&verb, request.uri.path());
@@ -132,12 +159,38 @@ impl Api {
             return self.discovery(exchange, page).await;
         }
         match request.uri.path().trim_end_matches('/') {
-            "/watchcache/consistency" => Box::pin(self.consistency(exchange)).await,
+            "" => paths(exchange),
+            _ if request.uri.path() == PAGE_PATH => Box::pin(self.page(exchange)).await,
+            CONSISTENCY_PATH => Box::pin(self.consistency(exchange)).await,
             STATS_PATH => Box::pin(self.stats(exchange)).await,
             TOP_PATH => self.top(exchange),
             _ => Ok(page_not_found()),
         }
     }
+
+    /// Anyone may ask, so it tells the port's number and no more.
+    fn wrong_port(&self) -> Status {
+        let advice = match &self.grpc {
+            Address::Tcp(address) => format!("use its gRPC port, {}", address.port()),
+            Address::Unix(_) => "use the Unix socket of its --grpc-listen".into(),
+            Address::Off => "its --grpc-listen is off".into(),
+        };
+        Status::bad_request(format!("this is watchcache's HTTP port; {advice}"))
+    }
+}
+
+/// A call of the gRPC port's services. One below `/api` may be meant for a pod, and is forwarded.
+fn is_grpc_call(request: &Parts) -> bool {
+    let path = request.uri.path();
+    (path.starts_with("/watchcache.v1.") || path.starts_with("/grpc."))
+        && reply::is_grpc(&request.headers)
+}
+
+/// `/`, in kube-apiserver's form.
+fn paths(exchange: &Exchange) -> Result<Response, ReadError> {
+    inspect::only_get(exchange)?;
+    let paths = serde_json::json!({"paths": PATHS});
+    Ok(exchange.style.document(&paths)?)
 }
 
 /// What Go's HTTP server says of a path that nothing handles.

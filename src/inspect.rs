@@ -6,6 +6,7 @@
 pub mod changes;
 mod health;
 pub mod history;
+pub mod overview;
 pub mod past;
 pub mod resources;
 pub mod stats;
@@ -24,6 +25,7 @@ use crate::fairness::{Limit, Ticket};
 use crate::reads::{ReadError, Reads};
 use crate::store::{State, Store, Trace, Unavailable};
 
+pub const CONSISTENCY_PATH: &str = "/watchcache/consistency";
 /// Also what RBAC calls the stats, on gRPC too.
 pub const STATS_PATH: &str = "/watchcache/stats";
 

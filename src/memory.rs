@@ -21,6 +21,24 @@ pub const CONNECTION_BYTES: usize = 28 << 10;
 /// What an idle watcher takes beside its connection.
 pub const WATCHER_BYTES: usize = 8 << 10;
 
+/// What one use of memory takes now, and its budget if it has one.
+#[derive(Debug, Clone, Copy, serde::Serialize)]
+pub struct MemoryUse {
+    pub name: &'static str,
+    pub bytes: usize,
+    pub budget: Option<usize>,
+}
+
+impl MemoryUse {
+    pub fn new(name: &'static str, bytes: usize, budget: impl Into<Option<usize>>) -> Self {
+        Self {
+            name,
+            bytes,
+            budget: budget.into(),
+        }
+    }
+}
+
 /// The counts that the whole process shares. A clone counts in the same place.
 #[derive(Debug, Clone, Default)]
 pub struct Meters {

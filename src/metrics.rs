@@ -82,6 +82,17 @@ pub fn forget_levels_except(names: &[String]) {
     }
 }
 
+/// Each series of a counter: the values of its labels, by their names' order, and its count.
+pub fn counts(counter: &IntCounterVec) -> Vec<(Vec<String>, u64)> {
+    let families = counter.collect();
+    let all = families.iter().flat_map(|family| family.get_metric());
+    all.map(|series| {
+        let labels = series.get_label().iter().map(|it| it.value().to_owned());
+        (labels.collect(), series.get_counter().get_value() as u64)
+    })
+    .collect()
+}
+
 /// Counts something in a gauge for as long as it lives.
 pub struct Counted(IntGauge);
 

@@ -152,6 +152,10 @@ fn listen(
             inspector: parts.inspector.clone(),
             health: health.clone(),
             access,
+            grpc: match &listeners.grpc {
+                Some(listener) => listener.address()?,
+                None => Address::Off,
+            },
             forwarder: plan.cluster.map(|cluster| Forwarder {
                 apiserver: cluster.apiserver,
                 impersonate: args.apiserver.forward_by_impersonation,

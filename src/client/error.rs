@@ -59,6 +59,13 @@ impl Error {
             let causes = std::iter::successors(std::error::Error::source(status), |e| e.source());
             let cause = causes.last().map(ToString::to_string);
             let cause = cause.as_deref().unwrap_or(status.message());
+            // This is what tonic makes of the first byte of a reply that is text.
+            let cause = match cause.contains("invalid compression flag") {
+                true => {
+                    "that port speaks HTTP, not gRPC; use the one of --grpc-listen, 9380 by default"
+                }
+                false => cause,
+            };
             let message = format!("no answer from watchcache's gRPC port at {server}: {cause}");
             return Self::new(ErrorKind::Unavailable, message);
         }

@@ -61,7 +61,7 @@ fn count(exchange: &Exchange, name: &str) -> Result<u32, Status> {
     count.map_err(|_| Status::bad_request(format!("{name} is not a count")))
 }
 
-fn only_get(exchange: &Exchange) -> Result<(), Status> {
+pub(super) fn only_get(exchange: &Exchange) -> Result<(), Status> {
     let is_get = exchange.request.method == Method::GET;
     is_get.then_some(()).ok_or_else(Status::unknown_method)
 }

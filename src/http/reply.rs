@@ -114,6 +114,10 @@ pub fn header(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
     headers.get(name).and_then(|value| value.to_str().ok())
 }
 
+pub fn is_grpc(headers: &HeaderMap) -> bool {
+    header(headers, CONTENT_TYPE).is_some_and(|media| media.starts_with("application/grpc"))
+}
+
 pub fn text(code: StatusCode, body: impl Into<Bytes>) -> Response {
     let mut response = Response::new(Body::new(Full::new(body.into())));
     *response.status_mut() = code;
@@ -152,9 +156,7 @@ pub fn annotate(headers: &mut HeaderMap, trace: &Trace) {
 
 /// Turns a request away before any handler has seen it, in the protocol that it speaks.
 pub fn refusal<B>(request: &Request<B>, status: Status) -> Response {
-    if header(request.headers(), CONTENT_TYPE)
-        .is_some_and(|media| media.starts_with("application/grpc"))
-    {
+    if is_grpc(request.headers()) {
         return grpc::status(status).into_http();
     }
     let mut response = Style::for_errors(request.headers(), request.uri().query()).status(&status);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::memory::{ReplyBudget, WATCHER_BYTES};
+use crate::memory::{MemoryUse, ReplyBudget, WATCHER_BYTES};
 use crate::metrics::{self, StoreMetrics};
 use crate::reads::Reads;
 
@@ -45,13 +45,22 @@ impl Health {
             .stores()
             .iter()
             .for_each(|store| store.measure());
-        let (shared, cache) = (StoreMetrics::new(""), self.reads.cache());
-        shared.memory("render-cache", cache.footprint(), cache.capacity());
-        shared.memory("replies", self.replies.used(), self.replies.limit());
-        let connections = self.replies.meters().connections.get();
-        let watchers = metrics::WATCHERS.get().unsigned_abs() as usize * WATCHER_BYTES;
-        shared.memory("connections", connections + watchers, None);
-        shared.memory("program", self.program_bytes, None);
+        let shared = StoreMetrics::new("");
+        for used in self.shared_memory() {
+            shared.memory(used.name, used.bytes, used.budget);
+        }
         metrics::render()
+    }
+
+    /// The memory that belongs to no one etcd.
+    pub fn shared_memory(&self) -> [MemoryUse; 4] {
+        let (cache, connections) = (self.reads.cache(), self.replies.meters().connections.get());
+        let watchers = metrics::WATCHERS.get().unsigned_abs() as usize * WATCHER_BYTES;
+        [
+            MemoryUse::new("render-cache", cache.footprint(), cache.capacity()),
+            MemoryUse::new("replies", self.replies.used(), self.replies.limit()),
+            MemoryUse::new("connections", connections + watchers, None),
+            MemoryUse::new("program", self.program_bytes, None),
+        ]
     }
 }

@@ -8,6 +8,7 @@ use tokio::sync::watch;
 use super::mirror::Phase;
 use super::origin::{self, Header};
 use super::{Key, Query, Reason, Revision, Route, Shape, State, Store, Trace, Want};
+use crate::memory::MemoryUse;
 
 /// Why the mirror cannot answer now.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -134,10 +135,25 @@ impl Store {
         self.mirror.listing()
     }
 
+    /// The time since the mirror was last known to hold every acknowledged write.
+    pub fn lag(&self) -> Duration {
+        self.mirror.lag()
+    }
+
+    pub fn memory(&self) -> [MemoryUse; 4] {
+        let (state, settings) = (self.mirror.state(), self.mirror.settings());
+        let catch_up = self.catch_up.footprint() + state.oversized_footprint();
+        [
+            MemoryUse::new("mirror", state.snapshot().footprint(), settings.max_bytes),
+            MemoryUse::new("history", state.history_footprint(), settings.history_bytes),
+            MemoryUse::new("rebuild", self.mirror.listed_bytes(), None),
+            MemoryUse::new("catch-up", catch_up, None),
+        ]
+    }
+
     /// Brings the store's gauges up to date.
     pub fn measure(&self) {
-        let (state, settings) = (self.mirror.state(), self.mirror.settings());
-        let metrics = &self.mirror.metrics;
+        let (state, metrics) = (self.mirror.state(), &self.mirror.metrics);
         metrics.lag.set(self.mirror.lag().as_secs_f64());
         metrics.revision.set(state.revision().0);
         metrics.keys.set(state.snapshot().len() as i64);
@@ -149,10 +165,8 @@ impl Store {
         ] {
             metrics.phase(name).set((phase == state.phase()).into());
         }
-        let catch_up = self.catch_up.footprint() + state.oversized_footprint();
-        metrics.memory("mirror", state.snapshot().footprint(), settings.max_bytes);
-        metrics.memory("history", state.history_footprint(), settings.history_bytes);
-        metrics.memory("rebuild", self.mirror.listed_bytes(), None);
-        metrics.memory("catch-up", catch_up, None);
+        for used in self.memory() {
+            metrics.memory(used.name, used.bytes, used.budget);
+        }
     }
 }

@@ -1,7 +1,9 @@
 //! The commands that ask a sidecar, through the real binary.
 
 mod cluster;
+mod decode;
 mod inspection;
+mod kubectl;
 mod verify;
 
 use std::io::Read;

@@ -23,6 +23,7 @@ mod limits;
 mod memory;
 mod metrics;
 mod overrides;
+mod page;
 mod past;
 mod protocols;
 mod rbac;

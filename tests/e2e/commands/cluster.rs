@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use support::{ApiServer, Etcd, Pki, Relay, Sidecar, eventually};
 use watchcache::client::{Client, ErrorKind, Query};
 
-use super::{on, parsed, rows};
+use super::{kubectl, on, parsed, rows};
 
 const SECRET: &str = "not-a-real-secret";
 
@@ -27,15 +27,7 @@ async fn names_resolve_managers_are_told_and_verify_names_each_difference() {
             .success();
         assert_eq!(names, "widget.example.com/bare\nwidget.example.com/red\n");
     }
-    for line in ["get po -A", "get gadget", "get deploy -A -o wide"] {
-        let theirs = api
-            .kubectl()
-            .run(&Vec::from_iter(line.split(' ')))
-            .await
-            .success();
-        let (ours, theirs) = (rows(&on(&sidecar, line).await.success()), rows(&theirs));
-        assert_eq!((&ours[0], ours.len()), (&theirs[0], theirs.len()));
-    }
+    kubectl::compare(&api, &sidecar).await;
 
     // Mostly within one second, which is all that a manager's time tells.
     let managers = ["alice", "bob", "alice", "alice"];
@@ -133,7 +125,7 @@ async fn the_clusters_rbac_decides_each_command() {
         {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]},
         {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["watch"], "resourceNames": ["mine"]},
     ]);
-    let operator = json!([{"nonResourceURLs": ["/watchcache/stats", "/watchcache/check"], "verbs": ["get", "post"]}]);
+    let operator = json!([{"nonResourceURLs": ["/watchcache/", "/watchcache/stats", "/watchcache/check"], "verbs": ["get", "post"]}]);
     for (user, rules) in [("reader", reader), ("operator", operator)] {
         let metadata = json!({"name": user});
         api.create(
@@ -224,6 +216,7 @@ async fn the_clusters_rbac_decides_each_command() {
             is_hidden
         );
     }
+    crate::page::obeys_rbac(&sidecar).await;
 
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "expired\n").unwrap();
