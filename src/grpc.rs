@@ -28,6 +28,7 @@ use crate::inspect::Health;
 use crate::inspect::top::TOP_PATH;
 use crate::inspect::{Inspector, STATS_PATH};
 use crate::net::Handler;
+use crate::proto::v1::clients_server::ClientsServer;
 use crate::proto::v1::inspect_server::InspectServer;
 use crate::proto::v1::past_server::PastServer;
 use crate::proto::v1::watch_cache_server::{SERVICE_NAME, WatchCacheServer};
@@ -72,6 +73,10 @@ impl Api {
         };
         let routes = Routes::new(
             WatchCacheServer::new(service).max_decoding_message_size(self.max_request_bytes),
+        )
+        .add_service(
+            ClientsServer::new(inspection.clone())
+                .max_decoding_message_size(self.max_request_bytes),
         )
         .add_service(
             InspectServer::new(inspection).max_decoding_message_size(self.max_request_bytes),
@@ -120,7 +125,7 @@ async fn admit(access: &Access, head: &mut Parts) -> Result<(), Status> {
         "/watchcache.v1.Past/Locate" => Some(Attributes::url("get", "/apis")),
         "/watchcache.v1.Inspect/Resources" => Some(Attributes::url("get", "/apis")),
         "/watchcache.v1.Inspect/Stats" => Some(Attributes::url("get", STATS_PATH)),
-        "/watchcache.v1.Inspect/Top" => Some(Attributes::url("get", TOP_PATH)),
+        "/watchcache.v1.Clients/Top" => Some(Attributes::url("get", TOP_PATH)),
         "/watchcache.v1.Inspect/Check" => Some(Attributes::url("post", "/watchcache/check")),
         _ => Some(Attributes::url("post", path)),
     };

@@ -25,7 +25,7 @@ pub enum Full {
     #[error("it has its share and does not queue")]
     Rejected,
     #[error("its queue is full")]
-    QueueFull,
+    Queue,
     #[error("the wait in its queue was too long")]
     TimedOut,
 }
@@ -222,7 +222,7 @@ impl Limit {
         while patience.is_none_or(|patience| since.elapsed() < patience) {
             self.reclaim();
             if let Ok(granted) = timeout(RECLAIM_PERIOD, &mut grant).await {
-                return granted.map_err(|_| Full::QueueFull);
+                return granted.map_err(|_| Full::Queue);
             }
         }
         Err(Full::TimedOut)
@@ -256,7 +256,7 @@ impl Limit {
     fn count_refusal(&self, level: &Level, full: Full) {
         let reason = match full {
             Full::Rejected => "concurrency-limit",
-            Full::QueueFull => "queue-full",
+            Full::Queue => "queue-full",
             Full::TimedOut => "time-out",
         };
         metrics::count_limited(self.name);

@@ -196,7 +196,7 @@ async fn a_full_queue_costs_the_longest_flow_and_a_wait_has_an_end() {
     drop(held);
     let outcomes = join_all(waiting).await;
     let outcomes = Vec::from_iter(outcomes.iter().map(|p| p.as_ref().unwrap().as_ref().err()));
-    let (full, late) = (Some(&Full::QueueFull), Some(&Full::TimedOut));
+    let (full, late) = (Some(&Full::Queue), Some(&Full::TimedOut));
     assert_eq!(outcomes[..2], [full, full]);
     assert_eq!(outcomes.iter().filter(|o| **o == late).count(), 2);
     assert_eq!(outcomes[4], None);

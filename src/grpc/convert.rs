@@ -54,8 +54,8 @@ pub fn form(encoding: i32, target: &Target) -> Result<Form, Status> {
     match v1::Encoding::try_from(encoding) {
         Ok(v1::Encoding::Json) => Ok(Format::Json.into()),
         Ok(v1::Encoding::TableRow) => Ok(row(Include::None)),
-        Ok(v1::Encoding::TableRowWithMetadata) => Ok(row(Include::Metadata)),
-        Ok(v1::Encoding::TableRowWithObject) => Ok(row(Include::Object)),
+        _ if encoding == v1::RowEncoding::WithMetadata as i32 => Ok(row(Include::Metadata)),
+        _ if encoding == v1::RowEncoding::WithObject as i32 => Ok(row(Include::Object)),
         Ok(v1::Encoding::Protobuf) if target.served.resource.custom.is_none() => {
             Ok(Format::Protobuf.into())
         }

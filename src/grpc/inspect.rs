@@ -12,6 +12,7 @@ use crate::api::path::ResourcePath;
 use crate::api::status::Status;
 use crate::inspect::Inspector;
 use crate::net::observe;
+use crate::proto::v1::clients_server::Clients;
 use crate::proto::v1::inspect_server::Inspect;
 use crate::proto::v1::{
     CheckRequest, Document, HistoryRequest, ResourcesRequest, StatsRequest, TopRequest,
@@ -19,9 +20,19 @@ use crate::proto::v1::{
 use crate::reads::ReadError;
 use crate::store::Trace;
 
+#[derive(Clone)]
 pub struct Inspection {
     pub inspector: Arc<Inspector>,
     pub access: Arc<Access>,
+}
+
+#[tonic::async_trait]
+impl Clients for Inspection {
+    async fn top(&self, request: Request<TopRequest>) -> Answer<Document> {
+        let TopRequest { top, minutes, sort } = request.into_inner();
+        let made = async { Ok(self.inspector.clients.top(top, minutes, &sort)?) };
+        document("top", made).await
+    }
 }
 
 #[tonic::async_trait]
@@ -54,12 +65,6 @@ impl Inspect for Inspection {
             self.inspector.stats(&self.access, &caller, request.top),
         )
         .await
-    }
-
-    async fn top(&self, request: Request<TopRequest>) -> Answer<Document> {
-        let TopRequest { top, minutes, sort } = request.into_inner();
-        let made = async { Ok(self.inspector.clients.top(top, minutes, &sort)?) };
-        document("top", made).await
     }
 
     async fn check(&self, request: Request<CheckRequest>) -> Answer<Document> {

@@ -387,7 +387,8 @@ mod tests {
         sleep(GRACE * 2).await;
         let greedy = [(); 5].map(|()| open_as(&budget, "greedy"));
         let _hoard = [0, 1, 2].map(|index| greedy[index].0.hold(PART));
-        for (account, _) in greedy[3..].iter().cloned() {
+        for (account, _) in &greedy[3..] {
+            let account = account.clone();
             tokio::spawn(async move { account.reserve(SMALL * 4).await });
         }
         sleep(BUSY_PERIOD * 3).await;

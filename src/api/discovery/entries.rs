@@ -54,9 +54,12 @@ const SUBRESOURCES: &[(&str, &str, &str, Kind, Verbs)] = &[
 /// The first release that has `pods/resize` without a gate being named.
 const RESIZE_SINCE: u32 = 33;
 
-/// What kube-apiserver answers without storing it, each after its group. All are `v1`.
+/// The group, the plural, the kind, whether it has a namespace, the verbs and the short names.
+type Virtual<'a> = (&'a str, &'a str, &'a str, bool, Verbs, &'a [&'a str]);
+
+/// What kube-apiserver answers without storing it. All are `v1`.
 #[rustfmt::skip]
-const VIRTUAL: &[(&str, &str, &str, bool, Verbs, &[&str])] = &[
+const VIRTUAL: &[Virtual<'static>] = &[
     ("", "bindings", "Binding", true, CREATE, &[]),
     ("", "componentstatuses", "ComponentStatus", false, &["get", "list"], &["cs"]),
     ("authentication.k8s.io", "selfsubjectreviews", "SelfSubjectReview", false, CREATE, &[]),

@@ -14,7 +14,7 @@ use crate::cli::terminal::{BAD, BOLD, Data, GOOD, PLAIN, Table, Terminal};
 use crate::client::ListOptions;
 use crate::codec;
 use crate::inspect::resources::Names;
-use crate::proto::v1::{Encoding, EventType, Item, ListRequest, item};
+use crate::proto::v1::{Encoding, EventType, Item, ListRequest, RowEncoding, item};
 
 const STORAGE_TITLES: [&str; 5] = ["KEY", "CREATE_REVISION", "MOD_REVISION", "VERSION", "SIZE"];
 
@@ -50,7 +50,8 @@ struct Column {
 /// Shows items. Rows wait for a [`flush`](Self::flush), so that their columns line up.
 pub struct Printer {
     style: Style,
-    encoding: Encoding,
+    /// An [`Encoding`] or a [`RowEncoding`].
+    encoding: i32,
     /// Whether a name in a table follows its kind, as in `pod/web`.
     pub shows_kind: bool,
     /// The resource and the columns of the rows so far.
@@ -82,11 +83,11 @@ impl Printer {
         );
         let encoding = match style.output {
             None | Some(Output::Wide | Output::Name) if needs_objects => {
-                Encoding::TableRowWithObject
+                RowEncoding::WithObject.into()
             }
-            _ if style.has_labels() => Encoding::TableRowWithMetadata,
-            None | Some(Output::Wide | Output::Name) => Encoding::TableRow,
-            Some(_) => Encoding::Json,
+            _ if style.has_labels() => RowEncoding::WithMetadata.into(),
+            None | Some(Output::Wide | Output::Name) => Encoding::TableRow.into(),
+            Some(_) => Encoding::Json.into(),
         };
         Ok(Self {
             style,
@@ -110,7 +111,7 @@ impl Printer {
 
     /// A request's `encoding` and `with_storage`.
     pub fn wanted(&self) -> (i32, bool) {
-        (self.encoding.into(), self.style.show_storage)
+        (self.encoding, self.style.show_storage)
     }
 
     pub fn list_request(&self, target: &Target) -> ListRequest {
@@ -122,8 +123,8 @@ impl Printer {
     /// The object, be it alone or in a row.
     pub fn object(&self, item: &Item) -> anyhow::Result<Value> {
         let mut value = parse(item)?;
-        Ok(match self.encoding {
-            Encoding::Json => value,
+        Ok(match self.encoding.try_into() {
+            Ok(Encoding::Json) => value,
             _ => value.get_mut("object").map(Value::take).unwrap_or_default(),
         })
     }

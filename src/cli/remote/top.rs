@@ -5,10 +5,11 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use clap::ValueEnum;
 
-use super::server::{Server, ask};
+use super::server::{Server, read};
 use crate::cli::terminal::{BAD, Data, NOTE, PLAIN, Table, Terminal};
 use crate::inspect::top::{DEFAULT_ROWS, Load, MOST_MINUTES, MOST_ROWS, Order, Top};
 use crate::proto::v1::TopRequest;
+use crate::proto::v1::clients_client::ClientsClient;
 
 const REFRESH: Duration = Duration::from_secs(2);
 /// The heading, the titles, the row of the others, and the cursor's line.
@@ -63,7 +64,10 @@ pub async fn run(args: Args, terminal: &mut Terminal) -> anyhow::Result<()> {
             minutes: args.minutes,
             sort: sort.get_name().to_owned(),
         };
-        ask(&client, async |stub, r| stub.top(r).await, request).await
+        let reply = ClientsClient::new(client.channel())
+            .top(client.request(request)?)
+            .await;
+        read(&client, reply)
     };
     let top = fetch().await?;
     if !refreshes {

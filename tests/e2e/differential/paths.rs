@@ -20,8 +20,10 @@ enum Step {
 struct Term {
     text: String,
     path: Vec<Step>,
-    holds: Box<dyn Fn(Vec<&Value>) -> bool>,
+    holds: Box<Holds>,
 }
+
+type Holds = dyn Fn(Vec<&Value>) -> bool;
 
 pub async fn select_as_a_filter_over_json_does(world: &World) -> Vec<String> {
     let (mut random, mut failures, mut divided) = (Rng::with_seed(16), Vec::new(), 0);
