@@ -50,6 +50,8 @@
 
 # Example: use this cluster's authentication and RBAC, and forward to it what the mirror cannot answer.
 #apiserver-kubeconfig: /etc/watchcache/kubeconfig
+# Example: the same in a pod, as the service account whose token and ca.crt are in this folder.
+#apiserver-service-account: /var/run/secrets/kubernetes.io/serviceaccount
 # Forward callers who have a client certificate, by impersonating them.
 #forward-by-impersonation: false
 # How long the review of a token, a permission and a refusal are remembered.
@@ -116,6 +118,8 @@
 #shutdown-delay-duration: 0s
 # After that, how long open requests have to end.
 #shutdown-timeout: 10s
+# Example: the process's oom_score_adj on Linux. When the machine runs out of memory, the highest is killed first.
+#oom-score-adj: 500
 
 # ---- Limits: docs/operations.md says what happens past each
 

@@ -97,16 +97,16 @@ spec:
             - {name: data, mountPath: /var/lib/etcd}
             - {name: etcd-tls, mountPath: /tls, readOnly: true}
         - name: watchcache
-          image: registry.example/watchcache:0.1.0
+          image: localhost/watchcache:0.1.0
           args:
             - serve
             - --etcd-endpoints=https://127.0.0.1:2379,https://etcd-0.etcd:2379,https://etcd-1.etcd:2379,https://etcd-2.etcd:2379
             - --etcd-cafile=/tls/etcd/ca.crt
             - --etcd-certfile=/tls/etcd/tls.crt
             - --etcd-keyfile=/tls/etcd/tls.key
-            - --http-listen=:9379
-            - --grpc-listen=:9380
-            - --metrics-listen=:9381
+            - --http-listen=[$(POD_IP)]:9379
+            - --grpc-listen=[$(POD_IP)]:9380
+            - --metrics-listen=[$(POD_IP)]:9381
             - --tls-cert-file=/tls/serving/tls.crt
             - --tls-private-key-file=/tls/serving/tls.key
             - --client-ca-file=/tls/serving/ca.crt
@@ -114,6 +114,9 @@ spec:
             - --max-mirror-size=1GiB
             # Time for the Service to stop sending new connections.
             - --shutdown-delay-duration=5s
+          env:
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
           ports:
             - {name: https, containerPort: 9379}
             - {name: grpc, containerPort: 9380}

@@ -1,4 +1,5 @@
-//! The one client of kube-apiserver. It speaks as the user of a kubeconfig, or as nobody.
+//! The one client of kube-apiserver. It speaks as the user of a kubeconfig or as its pod's service
+//! account, or else as nobody.
 //!
 //! The two never share a connection, so a request that is sent as nobody cannot pick up the
 //! sidecar's certificate. Both speak HTTP/1.1: upgrades need it, and on a shared HTTP/2 connection
@@ -45,7 +46,9 @@ pub enum Error {
     Unreachable(String),
     #[error("kube-apiserver did not answer within {PATIENCE:?}")]
     Silent,
-    #[error("kube-apiserver answered the user in --apiserver-kubeconfig with {0}: {1}")]
+    #[error(
+        "kube-apiserver answered the user of --apiserver-service-account or --apiserver-kubeconfig with {0}: {1}"
+    )]
     Refused(StatusCode, String),
     #[error("the kubeconfig's exec plugin {0:?} failed: {1}")]
     Plugin(PathBuf, String),
@@ -89,20 +92,26 @@ impl ApiServer {
     /// For the sidecar, which refuses a server that cannot be verified. It connects to nothing yet.
     /// The kubeconfig and its files are read again when they change.
     pub fn new(kubeconfig: &Path) -> Result<Self, tls::Error> {
-        Self::load(kubeconfig, Owner::Sidecar)
+        clients::load(kubeconfig, Owner::Sidecar).map(Self::with)
+    }
+
+    /// The same for a pod, whose `token` and `ca.crt` are in `folder`. The kubelet replaces the
+    /// token before it expires.
+    pub fn for_service_account(folder: &Path, server: &str) -> Result<Self, tls::Error> {
+        clients::load_service_account(folder, server).map(Self::with)
     }
 
     /// For a command, which sends no credentials but its user's, and so takes what kubectl takes.
     pub fn for_user(kubeconfig: &Path, context: Option<String>) -> Result<Self, tls::Error> {
-        Self::load(kubeconfig, Owner::User { context })
+        clients::load(kubeconfig, Owner::User { context }).map(Self::with)
     }
 
-    fn load(kubeconfig: &Path, owner: Owner) -> Result<Self, tls::Error> {
-        Ok(Self {
+    fn with(clients: Reloading<Clients>) -> Self {
+        Self {
             reachability: Reachability::default(),
-            clients: clients::load(kubeconfig, owner)?,
+            clients,
             questions: Semaphore::new(QUESTIONS_AT_ONCE),
-        })
+        }
     }
 
     /// Runs the kubeconfig's exec plugin now, if it has one: it may wait for a person to log in.

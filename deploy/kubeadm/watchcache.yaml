@@ -12,16 +12,17 @@ spec:
   automountServiceAccountToken: false
   containers:
     - name: watchcache
-      image: registry.example/watchcache:0.1.0
+      image: localhost/watchcache:0.1.0
       args:
         - serve
-        - --etcd-endpoints=https://127.0.0.1:2379
+        # In an IPv6 cluster, kubeadm's etcd listens on the second.
+        - --etcd-endpoints=https://127.0.0.1:2379,https://[::1]:2379
         - --etcd-cafile=/etc/kubernetes/pki/etcd/ca.crt
         - --etcd-certfile=/etc/kubernetes/pki/etcd/healthcheck-client.crt
         - --etcd-keyfile=/etc/kubernetes/pki/etcd/healthcheck-client.key
         - --http-listen=unix:/run/watchcache/http.sock
         - --grpc-listen=unix:/run/watchcache/grpc.sock
-        - --metrics-listen=$(POD_IP):9381
+        - --metrics-listen=[$(POD_IP)]:9381
         - --max-mirror-size=1GiB
       env:
         - name: POD_IP

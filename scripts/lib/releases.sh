@@ -62,6 +62,11 @@ release_grpcurl() {
   release "grpcurl-$1" grpcurl "${base}_${os/darwin/osx}_${arch/amd64/x86_64}.tar.gz" 256 "${base}_checksums.txt"
 }
 
+release_helm() {
+  local url=https://get.helm.sh/helm-v$1-$os-$arch.tar.gz
+  release "helm-$1" "$os-$arch/helm" "$url" 256 "$url.sha256sum"
+}
+
 release_prometheus() {
   local base=https://github.com/prometheus/prometheus/releases/download/v$1 folder=prometheus-$1.$os-$arch
   release "$folder" "$folder/$program" "$base/$folder.tar.gz" 256 "$base/sha256sums.txt"

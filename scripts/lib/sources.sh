@@ -62,16 +62,20 @@ debian() {
   offer "$package/usr/bin/$program"
 }
 
-# Debian's protoc is the only program here that needs libraries of its own.
-debian_protoc() {
+# debian_with_libraries SUITE PACKAGE...: the program is run with the libraries of those packages.
+debian_with_libraries() {
   local libraries
-  debian_package bookworm protobuf-compiler libprotoc32 libprotobuf32 libprotobuf-dev
-  libraries=("$package"/usr/lib/*-linux-*)
+  debian_package "$@"
+  libraries=$(find "$package"/ -maxdepth 3 -path '*/lib/*-linux-*' -prune -printf '%p:')
   printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' \
-    "${libraries[0]}" "$package/usr/bin/protoc" >"$package/protoc"
-  chmod +x "$package/protoc"
-  offer "$package/protoc"
+    "${libraries%:}" "$package/usr/bin/$program" >"$package/$program"
+  chmod +x "$package/$program"
+  offer "$package/$program"
 }
+
+debian_protoc() { debian_with_libraries bookworm protobuf-compiler libprotoc32 libprotobuf32 libprotobuf-dev; }
+
+debian_buildah() { debian_with_libraries bookworm buildah libdevmapper1.02.1 libgpgme11 libassuan0 libseccomp2; }
 
 create_environment() {
   "$1" create --yes --quiet --prefix "$PWD/env" --override-channels --channel conda-forge "$2" >/dev/null

@@ -80,6 +80,15 @@ pub fn load(path: &Path, owner: Owner) -> Result<Reloading<Clients>, tls::Error>
     })
 }
 
+pub fn load_service_account(folder: &Path, server: &str) -> Result<Reloading<Clients>, tls::Error> {
+    let context = Context::service_account(folder, server);
+    let (files, folder) = (context.files(), folder.to_owned());
+    Reloading::new(
+        move || files.clone(),
+        move || Clients::new(&context, &Owner::Sidecar).map_err(|cause| tls::fault(&folder, cause)),
+    )
+}
+
 impl Clients {
     fn new(context: &Context, owner: &Owner) -> Result<Self, BoxError> {
         let impersonated = context.impersonated()?;

@@ -53,6 +53,15 @@ impl Context {
         })
     }
 
+    /// What a kubeconfig would say of the service account that is mounted at `folder`.
+    pub fn service_account(folder: &Path, server: &str) -> Self {
+        let cluster = [("server", server), ("certificate-authority", "ca.crt")];
+        Self {
+            cluster: Node::of(folder, &cluster),
+            user: Ok(Node::of(folder, &[("tokenFile", "token")])),
+        }
+    }
+
     /// The other files that it reads.
     pub fn files(&self) -> Vec<PathBuf> {
         let of_user = |user: &Node| {

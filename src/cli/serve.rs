@@ -70,6 +70,11 @@ fn runtime(builder: &mut Builder) -> anyhow::Result<Runtime> {
 
 async fn serve(args: Args, writer: &Handle) -> anyhow::Result<()> {
     let mut plan = Plan::new(&args)?;
+    if let Some(score) = args.behaviour.oom_score_adj {
+        std::fs::write("/proc/self/oom_score_adj", score.to_string()).context(
+            "cannot set --oom-score-adj, which needs Linux, and CAP_SYS_RESOURCE to lower the score",
+        )?;
+    }
     // Kept until the drain has ended.
     let audit_log = plan.audit.take();
     let audit = audit_log.as_ref().map(|log| &log.audit);

@@ -52,8 +52,16 @@ impl FromStr for Address {
         if let Some(path) = text.strip_prefix("unix:").filter(|path| !path.is_empty()) {
             return Ok(Self::Unix(path.strip_prefix("//").unwrap_or(path).into()));
         }
-        let any_host = if text.starts_with(':') { "0.0.0.0" } else { "" };
-        let resolved = format!("{any_host}{text}")
+        let text = match text.rsplit_once(':') {
+            Some(("", port)) => format!("0.0.0.0:{port}"),
+            // As in Go, any host may be in brackets, so `[$(POD_IP)]:9379` suits both families.
+            Some((host, port)) if !host.contains(':') => {
+                let bare = host.strip_prefix('[').and_then(|it| it.strip_suffix(']'));
+                format!("{}:{port}", bare.unwrap_or(host))
+            }
+            _ => text.to_owned(),
+        };
+        let resolved = text
             .to_socket_addrs()
             .map(|found| found.min_by_key(SocketAddr::is_ipv6));
         match resolved {

@@ -1,4 +1,4 @@
-# Puts the sidecar inside kubeadm's etcd pod: give this folder to kubeadm's --patches.
+# Puts the sidecar inside kubeadm's etcd pod: docs/deploy.md has the commands.
 # Kubernetes then calls that pod unready while the sidecar's container is not running, and restarts
 # etcd for any edit of the sidecar. ../watchcache.yaml has neither cost.
 #
@@ -7,17 +7,20 @@
   path: /spec/containers/-
   value:
     name: watchcache
-    image: registry.example/watchcache:0.1.0
+    image: localhost/watchcache:0.1.0
     args:
       - serve
-      - --etcd-endpoints=https://127.0.0.1:2379
+      # In an IPv6 cluster, kubeadm's etcd listens on the second.
+      - --etcd-endpoints=https://127.0.0.1:2379,https://[::1]:2379
       - --etcd-cafile=/etc/kubernetes/pki/etcd/ca.crt
       - --etcd-certfile=/etc/kubernetes/pki/etcd/healthcheck-client.crt
       - --etcd-keyfile=/etc/kubernetes/pki/etcd/healthcheck-client.key
       - --http-listen=unix:/run/watchcache/http.sock
       - --grpc-listen=unix:/run/watchcache/grpc.sock
-      - --metrics-listen=$(POD_IP):9381
+      - --metrics-listen=[$(POD_IP)]:9381
       - --max-mirror-size=1GiB
+      # The pod is system-node-critical, so the kubelet gives this container etcd's score of -997.
+      - --oom-score-adj=500
     env:
       - name: POD_IP
         valueFrom: {fieldRef: {fieldPath: status.podIP}}

@@ -20,6 +20,15 @@ pub struct Node {
 }
 
 impl Node {
+    /// A mapping of strings that comes from no file.
+    pub fn of(folder: &Path, fields: &[(&str, &str)]) -> Self {
+        let members = fields.iter().map(|&(key, text)| (key.into(), text.into()));
+        Self {
+            members: members.collect(),
+            folder: folder.into(),
+        }
+    }
+
     /// The first YAML document of a file.
     pub fn read(path: &Path) -> Result<Self, String> {
         const UNREADABLE: &str = "it cannot be read as a kubeconfig";

@@ -1,5 +1,6 @@
 //! The flags that put the sidecar under the cluster's RBAC, and what they must agree with.
 
+use std::net::Ipv6Addr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,13 +13,17 @@ use crate::access::{Lifetimes, Local, Reach, Reviews};
 use crate::apiserver::ApiServer;
 
 const DEFAULT_LIFETIME: Duration = Duration::from_secs(10);
+const POD_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "kube-apiserver")]
 pub struct Flags {
     /// Use this cluster's authentication and RBAC, and forward to it what the mirror cannot answer
     #[arg(long, value_name = "FILE")]
-    pub apiserver_kubeconfig: Option<PathBuf>,
+    apiserver_kubeconfig: Option<PathBuf>,
+    /// The same in a pod, as its own service account. DIR holds the token and ca.crt, if they are not in the usual place
+    #[arg(long, value_name = "DIR", num_args = 0..=1, require_equals = true, default_missing_value = POD_ACCOUNT)]
+    apiserver_service_account: Option<PathBuf>,
     /// Forward callers who have a client certificate, by impersonating them
     #[arg(long)]
     pub forward_by_impersonation: bool,
@@ -35,13 +40,54 @@ pub struct Flags {
     pub local: super::local::Flags,
 }
 
+impl Flags {
+    /// The flag that puts the sidecar under the cluster's RBAC, if one is given.
+    pub fn given(&self) -> Option<&'static str> {
+        match (&self.apiserver_kubeconfig, &self.apiserver_service_account) {
+            (Some(_), _) => Some("--apiserver-kubeconfig"),
+            (None, Some(_)) => Some("--apiserver-service-account"),
+            (None, None) => None,
+        }
+    }
+
+    fn apiserver(&self) -> anyhow::Result<ApiServer> {
+        match (&self.apiserver_kubeconfig, &self.apiserver_service_account) {
+            (Some(file), None) => Ok(ApiServer::new(file)?),
+            (None, Some(folder)) => Ok(ApiServer::for_service_account(folder, &pod_server()?)?),
+            _ => bail!("give either it or --apiserver-service-account"),
+        }
+    }
+}
+
+/// kube-apiserver's URL, from the variables that the kubelet gives every container.
+fn pod_server() -> anyhow::Result<String> {
+    let variable = |name| {
+        let value = std::env::var(name).ok().filter(|value| !value.is_empty());
+        value.with_context(|| {
+            format!("{name} is not set, as it would be in a pod; elsewhere, give --apiserver-kubeconfig")
+        })
+    };
+    let host = variable("KUBERNETES_SERVICE_HOST")?;
+    let port = variable("KUBERNETES_SERVICE_PORT")?;
+    let server = match host.parse::<Ipv6Addr>() {
+        Ok(_) => format!("[{host}]:{port}"),
+        Err(_) => format!("{host}:{port}"),
+    };
+    let authority = server.parse::<http::uri::Authority>();
+    ensure!(
+        authority.is_ok_and(|it| it.port().is_some()) && !server.contains('@'),
+        "KUBERNETES_SERVICE_HOST {host:?} and KUBERNETES_SERVICE_PORT {port:?} are not a host and a port"
+    );
+    Ok(format!("https://{server}"))
+}
+
 pub struct Cluster {
     pub apiserver: Arc<ApiServer>,
     pub reviews: Arc<Reviews>,
     pub local: Arc<Local>,
 }
 
-/// `None` without `--apiserver-kubeconfig`. It reads files, and asks kube-apiserver nothing.
+/// `None` without a kubeconfig or a service account. It reads files, and asks kube-apiserver nothing.
 pub fn cluster(args: &Args) -> anyhow::Result<Option<Cluster>> {
     let flags = &args.apiserver;
     let lifetimes = [
@@ -49,22 +95,22 @@ pub fn cluster(args: &Args) -> anyhow::Result<Option<Cluster>> {
         flags.authorization_webhook_cache_authorized_ttl,
         flags.authorization_webhook_cache_unauthorized_ttl,
     ];
-    let Some(kubeconfig) = &flags.apiserver_kubeconfig else {
+    let Some(given) = flags.given() else {
         ensure!(
             !flags.forward_by_impersonation && lifetimes == [None; 3],
-            "--forward-by-impersonation and the --auth…-ttl flags need --apiserver-kubeconfig"
+            "--forward-by-impersonation and the --auth…-ttl flags need --apiserver-kubeconfig or --apiserver-service-account"
         );
         ensure!(
             !flags.local.are_given(),
-            "--authorization-mode, --api-audiences and the --service-account-… flags need --apiserver-kubeconfig"
+            "--authorization-mode, --api-audiences and the --service-account-… flags need --apiserver-kubeconfig or --apiserver-service-account"
         );
         return Ok(None);
     };
-    check(args)?;
+    check(args, given)?;
     let local = Arc::new(flags.local.local()?);
-    let apiserver = ApiServer::new(kubeconfig).context("cannot use --apiserver-kubeconfig")?;
-    let apiserver = Arc::new(apiserver);
-    let [token, allowed, refused] = lifetimes.map(|given| given.unwrap_or(DEFAULT_LIFETIME));
+    let apiserver = flags.apiserver();
+    let apiserver = Arc::new(apiserver.with_context(|| format!("cannot use {given}"))?);
+    let [token, allowed, refused] = lifetimes.map(|set| set.unwrap_or(DEFAULT_LIFETIME));
     let lifetimes = Lifetimes {
         token,
         allowed,
@@ -78,7 +124,7 @@ pub fn cluster(args: &Args) -> anyhow::Result<Option<Cluster>> {
     }))
 }
 
-fn check(args: &Args) -> anyhow::Result<()> {
+fn check(args: &Args, cluster_flag: &str) -> anyhow::Result<()> {
     let (access, listen) = (&args.access, &args.listen);
     let names = !access.client_allowed_names.is_empty();
     for (given, flag) in [
@@ -88,7 +134,7 @@ fn check(args: &Args) -> anyhow::Result<()> {
     ] {
         ensure!(
             !given,
-            "{flag} contradicts --apiserver-kubeconfig, under which RBAC alone decides who reads what"
+            "{flag} contradicts {cluster_flag}, under which RBAC alone decides who reads what"
         );
     }
     ensure!(
@@ -99,7 +145,7 @@ fn check(args: &Args) -> anyhow::Result<()> {
         let is_tcp = address.reach().is_some_and(|reach| reach != Reach::Socket);
         if is_tcp && access.tls_cert_file.is_none() {
             bail!(
-                "--{flag}-listen {address} would take callers' tokens in the clear. With --apiserver-kubeconfig, \
+                "--{flag}-listen {address} would take callers' tokens in the clear. With {cluster_flag}, \
                  give --tls-cert-file and --tls-private-key-file, listen on unix:PATH, or set it to off"
             );
         }
@@ -109,7 +155,7 @@ fn check(args: &Args) -> anyhow::Result<()> {
         !excluded.any(|name| {
             ["apiservices", "apiservices.apiregistration.k8s.io"].contains(&name.trim())
         }),
-        "with --apiserver-kubeconfig, apiservices cannot be excluded: they say which groups other servers answer for"
+        "with {cluster_flag}, apiservices cannot be excluded: they say which groups other servers answer for"
     );
     Ok(())
 }

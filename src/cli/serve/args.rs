@@ -143,6 +143,9 @@ pub struct Behaviour {
     /// After that, how long open requests have to end
     #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "10s")]
     pub shutdown_timeout: Duration,
+    /// The process's oom_score_adj on Linux, from -1000 to 1000. When the machine runs out of memory, the highest is killed first
+    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = clap::value_parser!(i16).range(-1000..=1000))]
+    pub oom_score_adj: Option<i16>,
 }
 
 #[derive(clap::Args)]

@@ -150,7 +150,7 @@ fn etcd(
 
 fn layout(args: &Args) -> anyhow::Result<Layout> {
     let behaviour = &args.behaviour;
-    let mode = match &args.apiserver.apiserver_kubeconfig {
+    let mode = match args.apiserver.given() {
         None => Mode::Alone,
         Some(_) if behaviour.release.is_fixed() => Mode::Beside,
         Some(_) => Mode::Following,
@@ -168,7 +168,7 @@ fn layout(args: &Args) -> anyhow::Result<Layout> {
 }
 
 fn server_tls(args: &Args) -> anyhow::Result<Option<Arc<ServerTls>>> {
-    let (under_rbac, args) = (args.apiserver.apiserver_kubeconfig.is_some(), &args.access);
+    let (under_rbac, args) = (args.apiserver.given().is_some(), &args.access);
     let identity = key_pair(
         ("--tls-cert-file", &args.tls_cert_file),
         ("--tls-private-key-file", &args.tls_private_key_file),
@@ -207,7 +207,7 @@ fn access_settings(args: &Args, cluster: Option<&Cluster>) -> access::Settings {
     };
     // A faulty kubeconfig stops the start, and is not to be reported as a lack of authentication too.
     let has_names =
-        args.access.client_ca_file.is_some() || args.apiserver.apiserver_kubeconfig.is_some();
+        args.access.client_ca_file.is_some() || args.apiserver.given().is_some();
     access::Settings {
         cluster: cluster.map(|cluster| cluster.reviews.clone()),
         local: cluster.map(|it| it.local.clone()).unwrap_or_default(),

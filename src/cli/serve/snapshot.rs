@@ -35,8 +35,8 @@ pub fn check(args: &Args) -> anyhow::Result<()> {
     let endpoints = Vec::from_iter(etcd.etcd_endpoints.iter().map(ToString::to_string));
     let live = [
         (
-            args.apiserver.apiserver_kubeconfig.is_some(),
-            "--apiserver-kubeconfig",
+            args.apiserver.given().is_some(),
+            args.apiserver.given().unwrap_or_default(),
         ),
         (
             args.etcd_port.etcd_listen.reach().is_some(),
