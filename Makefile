@@ -5,10 +5,10 @@ BIN := $(shell scripts/tools --bin)
 export PROTOC ?= $(BIN)/protoc
 
 CONTROL_PLANE := etcd kube-apiserver kubectl
-TEST_TOOLS := $(CONTROL_PLANE) etcd-3.4 etcdctl grpcurl prometheus promtool python-kubernetes
+TEST_TOOLS := $(CONTROL_PLANE) etcd-3.4 etcdctl grpcurl helm prometheus promtool python-kubernetes
 ifeq ($(shell uname -s),Linux)
 # Kubernetes releases these for Linux only.
-TEST_TOOLS += kube-controller-manager kube-scheduler
+TEST_TOOLS += kube-controller-manager kube-scheduler kubeadm
 TEST_TOOLS += $(foreach release,1.30 1.32 1.33,kube-apiserver-$(release) kube-controller-manager-$(release))
 endif
 
@@ -16,15 +16,21 @@ CLIENT_ONLY := --no-default-features --features client
 
 FILES = git ls-files --cached --others --exclude-standard
 PYTHON_FILES = $(shell $(FILES) '*.py')
-SHELL_FILES = $(shell $(FILES) '*.sh'; git grep --untracked -l '^.!/.*sh$$' -- scripts .ci fuzz)
+SHELL_FILES = $(shell $(FILES) '*.sh'; git grep --untracked -l '^.!/.*sh$$' -- scripts deploy .ci fuzz)
 
-.PHONY: build install demo test lint bench microbench soak fuzz check-install protoc
+.PHONY: build install image demo test lint bench microbench soak fuzz check-install check-image protoc
 
 build: protoc
 	cargo build --locked --release
 
 install: protoc
 	cargo install --locked --path .
+
+IMAGE ?= localhost/watchcache
+BUILDER ?= $(firstword $(foreach program,docker podman buildah,$(shell command -v $(program))))
+VERSION = $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+image:
+	$(or $(BUILDER),$(error install docker, podman or buildah)) build $(ARGS) --tag $(IMAGE):$(VERSION) .
 
 demo: protoc
 	@scripts/tools $(CONTROL_PLANE)
@@ -68,6 +74,11 @@ fuzz:
 check-install: protoc
 	@scripts/tools $(CONTROL_PLANE)
 	scripts/check-install $(ARGS)
+
+# It needs Debian and root.
+check-image: protoc
+	@scripts/tools $(CONTROL_PLANE) kube-controller-manager kubeadm helm buildah
+	cargo test --locked --test e2e -- --ignored deploy::container
 
 # A PROTOC from the environment is used as it is.
 protoc:

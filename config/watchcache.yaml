@@ -119,7 +119,7 @@
 # After that, how long open requests have to end.
 #shutdown-timeout: 10s
 # Example: the process's oom_score_adj on Linux. When the machine runs out of memory, the highest is killed first.
-#oom-score-adj: 500
+#oom-score-adj: 1000
 
 # ---- Limits: docs/operations.md says what happens past each
 

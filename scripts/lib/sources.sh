@@ -62,20 +62,26 @@ debian() {
   offer "$package/usr/bin/$program"
 }
 
-# debian_with_libraries SUITE PACKAGE...: the program is run with the libraries of those packages.
-debian_with_libraries() {
+# Debian's protoc needs libraries of its own.
+debian_protoc() {
   local libraries
-  debian_package "$@"
-  libraries=$(find "$package"/ -maxdepth 3 -path '*/lib/*-linux-*' -prune -printf '%p:')
+  debian_package bookworm protobuf-compiler libprotoc32 libprotobuf32 libprotobuf-dev
+  libraries=("$package"/usr/lib/*-linux-*)
   printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' \
-    "${libraries%:}" "$package/usr/bin/$program" >"$package/$program"
-  chmod +x "$package/$program"
-  offer "$package/$program"
+    "${libraries[0]}" "$package/usr/bin/protoc" >"$package/protoc"
+  chmod +x "$package/protoc"
+  offer "$package/protoc"
 }
 
-debian_protoc() { debian_with_libraries bookworm protobuf-compiler libprotoc32 libprotobuf32 libprotobuf-dev; }
-
-debian_buildah() { debian_with_libraries bookworm buildah libdevmapper1.02.1 libgpgme11 libassuan0 libseccomp2; }
+# So does buildah. It runs itself again with no variables, so their folders go into the binary.
+debian_buildah() {
+  local libraries
+  debian_package bookworm buildah libdevmapper1.02.1 libgpgme11 libassuan0 libseccomp2 patchelf
+  libraries=("$package"/usr/lib/*-linux-* "$package"/lib/*-linux-*)
+  "$package/usr/bin/patchelf" --force-rpath --set-rpath "${libraries[0]}:${libraries[1]}" \
+    --output "$package/buildah" "$package/usr/bin/buildah"
+  offer "$package/buildah"
+}
 
 create_environment() {
   "$1" create --yes --quiet --prefix "$PWD/env" --override-channels --channel conda-forge "$2" >/dev/null

@@ -1,8 +1,19 @@
-//! What ships beside the binary: manifests, the image's recipe, monitoring and the example settings.
+//! What ships beside the binary: the chart, the manifests, the image, monitoring and the example settings.
 
+mod chart;
+#[cfg(target_os = "linux")]
+mod container;
 mod image;
+#[cfg(target_os = "linux")]
+mod install;
+#[cfg(target_os = "linux")]
+mod kubeadm;
+#[cfg(target_os = "linux")]
+mod kubelet;
 mod manifests;
 mod monitoring;
+#[cfg(target_os = "linux")]
+mod moving;
 mod settings;
 
 /// The path of a file in the repository.

@@ -4,7 +4,7 @@ mod backups;
 mod cluster;
 mod commands;
 mod incidents;
-mod page;
+pub mod page;
 
 use serde_json::Value;
 use support::Output;

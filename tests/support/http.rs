@@ -28,6 +28,7 @@ pub struct Http {
 #[derive(Clone, Default)]
 struct Transport {
     socket: Option<String>,
+    loopback_name: Option<String>,
     ca: Option<String>,
     identity: Option<Identity>,
     http2: bool,
@@ -53,6 +54,9 @@ impl Transport {
         }
         if let Some(socket) = &self.socket {
             builder = builder.unix_socket(socket.as_str());
+        }
+        if let Some(name) = &self.loopback_name {
+            builder = builder.resolve(name, ([127, 0, 0, 1], 0).into());
         }
         let builder = if self.http2 {
             builder.http2_prior_knowledge()
@@ -83,6 +87,14 @@ impl Http {
             transport,
             headers: HeaderMap::new(),
         }
+    }
+
+    /// Finds the host of this name on loopback.
+    pub fn on_loopback(&self, name: &str) -> Self {
+        self.over(Transport {
+            loopback_name: Some(name.to_owned()),
+            ..self.transport.clone()
+        })
     }
 
     /// Trusts the authority in this file, and no other.

@@ -20,7 +20,7 @@
       - --metrics-listen=[$(POD_IP)]:9381
       - --max-mirror-size=1GiB
       # The pod is system-node-critical, so the kubelet gives this container etcd's score of -997.
-      - --oom-score-adj=500
+      - --oom-score-adj=1000
     env:
       - name: POD_IP
         valueFrom: {fieldRef: {fieldPath: status.podIP}}

@@ -64,7 +64,9 @@ fn pod_server() -> anyhow::Result<String> {
     let variable = |name| {
         let value = std::env::var(name).ok().filter(|value| !value.is_empty());
         value.with_context(|| {
-            format!("{name} is not set, as it would be in a pod; elsewhere, give --apiserver-kubeconfig")
+            format!(
+                "{name} is not set, as it would be in a pod; elsewhere, give --apiserver-kubeconfig"
+            )
         })
     };
     let host = variable("KUBERNETES_SERVICE_HOST")?;

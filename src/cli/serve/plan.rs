@@ -206,8 +206,7 @@ fn access_settings(args: &Args, cluster: Option<&Cluster>) -> access::Settings {
             .collect()
     };
     // A faulty kubeconfig stops the start, and is not to be reported as a lack of authentication too.
-    let has_names =
-        args.access.client_ca_file.is_some() || args.apiserver.given().is_some();
+    let has_names = args.access.client_ca_file.is_some() || args.apiserver.given().is_some();
     access::Settings {
         cluster: cluster.map(|cluster| cluster.reviews.clone()),
         local: cluster.map(|it| it.local.clone()).unwrap_or_default(),

@@ -22,37 +22,18 @@ async fn the_build_context_holds_all_that_cargo_reads() {
         .find(|package| package["name"] == "watchcache")
         .unwrap();
     let targets = items(&package["targets"]).map(|target| text(&target["src_path"]));
-    for needed in targets.chain(["Cargo.lock", "LICENSE", "build.rs", "proto"]) {
+    for needed in targets.chain([
+        "Cargo.lock",
+        "LICENSE",
+        "build.rs",
+        "proto",
+        "scripts/image-root",
+    ]) {
         assert!(
             context.path().join(needed).exists(),
             ".dockerignore leaves out {needed}"
         );
     }
-    let builder = format!("FROM rust:{}-", text(&package["rust_version"]));
+    let builder = format!("/rust:{}-", text(&package["rust_version"]));
     assert!(read("Dockerfile").contains(&builder), "no {builder}");
-}
-
-#[cfg(target_os = "linux")]
-#[tokio::test]
-async fn the_binary_needs_only_libraries_of_the_final_image() {
-    const DISTROLESS_CC: [&str; 7] = [
-        "linux-vdso",
-        "ld-linux",
-        "libc.",
-        "libm.",
-        "libdl.",
-        "libpthread.",
-        "libgcc_s.",
-    ];
-    assert!(read("Dockerfile").contains("FROM gcr.io/distroless/cc-"));
-    let mut ldd = Command::new("ldd");
-    ldd.arg(support::watchcache(&[]).get_program());
-    let libraries = run(ldd, "").await.success();
-    assert!(libraries.contains("libc."), "{libraries}");
-    for library in libraries.lines() {
-        assert!(
-            DISTROLESS_CC.iter().any(|name| library.contains(name)),
-            "{library}"
-        );
-    }
 }

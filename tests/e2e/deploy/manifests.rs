@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 use serde_json::{Value, json};
-use support::{ADMIN, ApiServer, Etcd, Http, Pki, Sidecar, run, watchcache};
+use support::{ADMIN, ApiServer, Etcd, Http, Metrics, Pki, Sidecar, run, watchcache};
 
 use super::{items, path, read, text};
 use crate::common::{CONFIGMAPS, config};
@@ -74,10 +74,9 @@ async fn kube_apiserver_accepts_the_manifests_and_their_sidecars_serve() {
             "it would decide etcd's readiness"
         );
     }
-    assert_eq!(
-        containers[1]["args"],
-        beside["spec"]["containers"][0]["args"]
-    );
+    let mut args = Vec::from_iter(items(&containers[1]["args"]).cloned());
+    assert_eq!(args.pop().unwrap(), "--oom-score-adj=1000");
+    assert_eq!(json!(args), beside["spec"]["containers"][0]["args"]);
     for pod in [&beside, &under_rbac, &inside, &set["spec"]["template"]] {
         let container =
             items(&pod["spec"]["containers"]).find(|container| container["name"] == "watchcache");
@@ -87,14 +86,16 @@ async fn kube_apiserver_accepts_the_manifests_and_their_sidecars_serve() {
 
 async fn container_serves(container: &Value, kubeconfig: &str) {
     assert!(text(&container["image"]).ends_with(concat!(":", env!("CARGO_PKG_VERSION"))));
-    let args = items(&container["args"]).map(|arg| {
-        let variables =
-            items(&container["env"]).map(|variable| format!("$({})", text(&variable["name"])));
-        variables.fold(text(arg).to_owned(), |arg, variable| {
-            arg.replace(&variable, "127.0.0.1")
-        })
+    let [args, on_ipv6] = ["127.0.0.1", "::1"].map(|address| {
+        Vec::from_iter(items(&container["args"]).map(|arg| {
+            let variables =
+                items(&container["env"]).map(|variable| format!("$({})", text(&variable["name"])));
+            variables.fold(text(arg).to_owned(), |arg, variable| {
+                arg.replace(&variable, address)
+            })
+        }))
     });
-    let args: Vec<_> = args.collect();
+    assert_they_parse(&on_ipv6).await;
     let metrics = args
         .iter()
         .find(|arg| arg.starts_with("--metrics-listen="))
@@ -154,6 +155,14 @@ async fn the_sidecar_of_the_systemd_unit_serves() {
     .await;
 }
 
+/// Every value is parsed, and then a fault of our own ends the run before any is used.
+async fn assert_they_parse(args: &[String]) {
+    let mut as_written = watchcache(&[]);
+    as_written.args(args).arg("--exclude-resources=nonesuch");
+    let message = run(as_written, "").await.failure();
+    assert!(message.contains("--exclude-resources: "), "{message}");
+}
+
 /// Runs these arguments with only their addresses and files exchanged for the test's own. Each file
 /// must lie under one of the `provided` paths.
 async fn serves(
@@ -163,12 +172,7 @@ async fn serves(
     probes: &[&str],
     kubeconfig: &str,
 ) {
-    // Every value is parsed, and then a fault of our own ends the run before any is used.
-    let mut as_written = watchcache(&[]);
-    as_written.args(args).arg("--exclude-resources=nonesuch");
-    let message = run(as_written, "").await.failure();
-    assert!(message.contains("--exclude-resources: "), "{message}");
-
+    assert_they_parse(args).await;
     let (pki, sockets) = (Pki::new(), tempfile::tempdir().unwrap());
     let etcd = Etcd::builder().tls(&pki).start().await;
     etcd.store(&config("one")).await;
@@ -183,6 +187,7 @@ async fn serves(
         );
         let value = match name {
             "--etcd-endpoints" => continue,
+            "--oom-score-adj" if !cfg!(target_os = "linux") => continue,
             "--etcd-cafile" | "--client-ca-file" => pki.ca(),
             "--apiserver-kubeconfig" => kubeconfig.to_owned(),
             "--etcd-certfile" => client.cert.clone(),
@@ -220,9 +225,18 @@ async fn serves(
         }
     };
     assert_eq!(http.get(CONFIGMAPS).await.names(), ["a/one"]);
+    let mut scores = args
+        .iter()
+        .filter_map(|it| it.strip_prefix("--oom-score-adj="));
+    if let Some(score) = scores.next().filter(|_| cfg!(target_os = "linux")) {
+        let file = format!("/proc/{}/oom_score_adj", sidecar.process.pid());
+        assert_eq!(std::fs::read_to_string(file).unwrap().trim(), score);
+    }
+    assert_budgets_fit(&kubelet.metrics().await, memory);
+}
 
-    // The sidecar must reach its own ceiling before the kernel's, even during a rebuild.
-    let metrics = kubelet.metrics().await;
+/// The sidecar must reach its own ceiling before the kernel's, even during a rebuild.
+pub fn assert_budgets_fit(metrics: &Metrics, memory: ByteSize) {
     let budgets = |labels| {
         metrics
             .sum("watchcache_memory_limit_bytes", labels)

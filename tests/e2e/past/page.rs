@@ -1,4 +1,4 @@
-//! Runs the `sh` blocks of docs/incidents.md as they are written.
+//! Runs the `sh` blocks of a page of the manual as they are written.
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
@@ -9,28 +9,34 @@ use tempfile::TempDir;
 
 const PAGE: &str = include_str!("../../../docs/incidents.md");
 
-/// The blocks that have not been run, and a shell in which `watchcache` asks the sidecar and
-/// `kubectl` asks kube-apiserver.
+/// The blocks that have not been run, and a shell that has `watchcache` and the tools.
 pub struct Page {
     /// By their headings.
     blocks: Vec<(&'static str, VecDeque<&'static str>)>,
-    variables: [(&'static str, String); 2],
+    variables: Vec<(&'static str, String)>,
     folder: TempDir,
 }
 
 impl Page {
+    /// docs/incidents.md, where `watchcache` asks the sidecar and `kubectl` asks kube-apiserver.
     pub fn new(sidecar: &Sidecar, api: &ApiServer) -> Self {
-        let sections = PAGE.split("\n## ").skip(1).map(|section| {
+        let variables = vec![
+            ("WATCHCACHE_SERVER", sidecar.url("grpc")),
+            ("KUBECONFIG", api.kubeconfig()),
+        ];
+        Self::of(PAGE, variables)
+    }
+
+    /// Any page, in a shell with these variables.
+    pub fn of(page: &'static str, variables: Vec<(&'static str, String)>) -> Self {
+        let sections = page.split("\n## ").skip(1).map(|section| {
             let blocks = section.split("```sh\n").skip(1);
             let blocks = blocks.map(|block| block.split("```").next().unwrap());
             (section.lines().next().unwrap(), blocks.collect())
         });
         Self {
             blocks: sections.collect(),
-            variables: [
-                ("WATCHCACHE_SERVER", sidecar.url("grpc")),
-                ("KUBECONFIG", api.kubeconfig()),
-            ],
+            variables,
             folder: TempDir::new().unwrap(),
         }
     }

@@ -24,7 +24,27 @@ async fn flags_that_would_weaken_rbac_are_refused() {
     .unwrap();
     let on = || Sidecar::on(&plain);
     let with = |kubeconfig: &str| on().cluster(&pki, kubeconfig);
+    let port = nowhere.address().port().to_string();
+    let in_pod = |host: &str, port: &str| {
+        let account = format!("--apiserver-service-account={}", folder.path().display());
+        on().tls(&pki)
+            .flag(account)
+            .env("KUBERNETES_SERVICE_HOST", host)
+            .env("KUBERNETES_SERVICE_PORT", port)
+    };
+    fs::copy(pki.ca(), folder.path().join("ca.crt")).unwrap();
     for (sidecar, text) in [
+        (in_pod("", &port), "KUBERNETES_SERVICE_HOST is not set"),
+        (in_pod("127.0.0.1", "https"), "are not a host and a port"),
+        (in_pod("::1", &port), "/token\": No such file"),
+        (
+            in_pod("::1", &port).flag("--insecure-no-auth"),
+            "contradicts --apiserver-service-account",
+        ),
+        (
+            with(&good).flag("--apiserver-service-account"),
+            "give either",
+        ),
         (
             on().flag(format!("--apiserver-kubeconfig={good}")),
             "tokens in the clear",

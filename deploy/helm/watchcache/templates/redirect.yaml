@@ -37,19 +37,28 @@ spec:
       expression: >-
         object.spec.dnsPolicy == "ClusterFirstWithHostNet" ||
         (object.spec.dnsPolicy == "ClusterFirst" && !object.spec.?hostNetwork.orValue(false))
+  variables:
+    # The containers to change. One that names a server itself keeps it.
+    - name: targets
+      expression: >-
+        {{- range $index, $list := list "containers" "initContainers" }}
+        {{ if $index }}+ {{ end }}object.spec.?{{ $list }}.orValue([])
+          .filter(c, !c.?env.orValue([]).exists(e, e.name in ["KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"]))
+          .map(c, {
+            "path": dyn("/spec/{{ $list }}/" + string(object.spec.{{ $list }}.map(o, o.name).indexOf(c.name)) + "/env"),
+            "isEmpty": dyn(size(c.?env.orValue([])) == 0)
+          })
+        {{- end }}
   mutations:
-    {{- range list "containers" "initContainers" }}
-    # A container that names a server itself keeps it.
-    - patchType: ApplyConfiguration
-      applyConfiguration:
+    # Not an ApplyConfiguration, which fails on a pod that repeats a variable or a port.
+    - patchType: JSONPatch
+      jsonPatch:
         expression: >-
-          !has(object.spec.{{ . }}) ? Object{} : Object{spec: Object.spec{ {{- . }}: object.spec.{{ . }}
-            .filter(c, !c.?env.orValue([]).exists(e, e.name in ["KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"]))
-            .map(c, Object.spec.{{ . }}{name: c.name, env: [
-              Object.spec.{{ . }}.env{name: "KUBERNETES_SERVICE_HOST", value: {{ include "watchcache.host" $ | quote }}},
-              Object.spec.{{ . }}.env{name: "KUBERNETES_SERVICE_PORT", value: {{ quote $.Values.ports.https }}}
-            ]})}}
-    {{- end }}
+          variables.targets.filter(t, t.isEmpty).map(t, JSONPatch{op: "add", path: t.path, value: []})
+          {{- range $suffix, $value := dict "HOST" (include "watchcache.host" .) "PORT" .Values.ports.https }}
+          + variables.targets.map(t, JSONPatch{op: "add", path: t.path + "/-",
+            value: {"name": "KUBERNETES_SERVICE_{{ $suffix }}", "value": {{ quote $value }}}})
+          {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/{{ $version }}
 kind: MutatingAdmissionPolicyBinding
