@@ -12,7 +12,7 @@ folder, name = sys.argv[1:]
 # In place of the cluster's DNS and kube-proxy.
 ADDRESSES = {"watchcache.kube-system.svc": "127.0.0.1", "127.0.0.1": "127.0.0.1"}
 resolve = socket.getaddrinfo
-socket.getaddrinfo = lambda host, *rest: resolve(ADDRESSES[host], *rest)  # type: ignore[assignment]
+socket.getaddrinfo = lambda host, *rest: resolve(ADDRESSES[host], *rest)
 
 config.incluster_config.InClusterConfigLoader(f"{folder}/token", f"{folder}/ca.crt").load_and_set()
 api = client.CoreV1Api()

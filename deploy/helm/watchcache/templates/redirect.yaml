@@ -37,28 +37,25 @@ spec:
       expression: >-
         object.spec.dnsPolicy == "ClusterFirstWithHostNet" ||
         (object.spec.dnsPolicy == "ClusterFirst" && !object.spec.?hostNetwork.orValue(false))
-  variables:
-    # The containers to change. One that names a server itself keeps it.
-    - name: targets
-      expression: >-
-        {{- range $index, $list := list "containers" "initContainers" }}
-        {{ if $index }}+ {{ end }}object.spec.?{{ $list }}.orValue([])
-          .filter(c, !c.?env.orValue([]).exists(e, e.name in ["KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"]))
-          .map(c, {
-            "path": dyn("/spec/{{ $list }}/" + string(object.spec.{{ $list }}.map(o, o.name).indexOf(c.name)) + "/env"),
-            "isEmpty": dyn(size(c.?env.orValue([])) == 0)
-          })
-        {{- end }}
+  # JSON patches, since an ApplyConfiguration fails on a pod that repeats a variable or a port.
+  # A container that names a server itself keeps it.
   mutations:
-    # Not an ApplyConfiguration, which fails on a pod that repeats a variable or a port.
+    {{- /* These two are not CEL variables, which 1.32 and 1.33 refuse in a mutation. */}}
+    {{- range $list := list "containers" "initContainers" }}
+    {{- $targets := printf `object.spec.?%s.orValue([]).filter(c, !c.?env.orValue([]).exists(e, e.name in ["KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"]))` $list }}
+    {{- $path := printf `"/spec/%s/" + string(object.spec.%s.map(o, o.name).indexOf(c.name)) + "/env"` $list $list }}
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
-          variables.targets.filter(t, t.isEmpty).map(t, JSONPatch{op: "add", path: t.path, value: []})
-          {{- range $suffix, $value := dict "HOST" (include "watchcache.host" .) "PORT" .Values.ports.https }}
-          + variables.targets.map(t, JSONPatch{op: "add", path: t.path + "/-",
-            value: {"name": "KUBERNETES_SERVICE_{{ $suffix }}", "value": {{ quote $value }}}})
+          {{ $targets }}
+            .filter(c, size(c.?env.orValue([])) == 0)
+            .map(c, JSONPatch{op: "add", path: {{ $path }}, value: []})
+          {{- range $suffix, $value := dict "HOST" (include "watchcache.host" $) "PORT" $.Values.ports.https }}
+          + {{ $targets }}
+            .map(c, JSONPatch{op: "add", path: {{ $path }} + "/-",
+              value: {"name": "KUBERNETES_SERVICE_{{ $suffix }}", "value": {{ quote $value }}}})
           {{- end }}
+    {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/{{ $version }}
 kind: MutatingAdmissionPolicyBinding
