@@ -53,7 +53,7 @@ async fn every_option_renders() {
     let image = concat!("localhost/watchcache:", env!("CARGO_PKG_VERSION"));
     assert_eq!(container["image"], image);
     // Two mirrors of each of two etcds, the other budgets, and connections.
-    let limit = format!("{}Mi", 4 * 3072 + 1024 + 100 + 16 + 384);
+    let limit = format!("{}Mi", 4 * 3072 + 1024 + 100 + 16 + 512);
     assert_eq!(container["resources"]["limits"]["memory"], limit);
     let args = Vec::from_iter(items(&container["args"]).map(text));
     for arg in [

@@ -60,14 +60,14 @@ audit-log-maxbackup: {{ int .audit.maxBackups | quote }}
 
 {{/*
 The sidecar must reach its own ceilings before the kernel's. Each etcd has a mirror, and a rebuild
-holds two. An `auto` render cache shrinks to 256 MiB meanwhile. Connections get 384 MiB.
+holds two. An `auto` render cache shrinks to 256 MiB meanwhile. Connections and the rest get 512 MiB.
 */}}
 {{- define "watchcache.memoryLimit" -}}
 {{- $etcds := dict "main" true -}}
 {{- range .Values.etcd.overrides }}{{ $_ := set $etcds (splitList "#" . | last) true }}{{ end -}}
 {{- with .Values.memory -}}
 {{- $total := mul 2 (len $etcds) (include "watchcache.mebibytes" .mirror) -}}
-{{- range list .history .replies (replace "auto" "256Mi" .renderCache) "384Mi" -}}
+{{- range list .history .replies (replace "auto" "256Mi" .renderCache) "512Mi" -}}
 {{- $total = add $total (include "watchcache.mebibytes" .) -}}
 {{- end -}}
 {{ $total }}Mi
