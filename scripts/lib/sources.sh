@@ -62,7 +62,7 @@ debian() {
   offer "$package/usr/bin/$program"
 }
 
-# Debian's protoc is the only program here that needs libraries of its own.
+# Debian's protoc needs libraries of its own.
 debian_protoc() {
   local libraries
   debian_package bookworm protobuf-compiler libprotoc32 libprotobuf32 libprotobuf-dev
@@ -71,6 +71,16 @@ debian_protoc() {
     "${libraries[0]}" "$package/usr/bin/protoc" >"$package/protoc"
   chmod +x "$package/protoc"
   offer "$package/protoc"
+}
+
+# So does buildah. It runs itself again with no variables, so their folders go into the binary.
+debian_buildah() {
+  local libraries
+  debian_package bookworm buildah libdevmapper1.02.1 libgpgme11 libassuan0 libseccomp2 patchelf
+  libraries=("$package"/usr/lib/*-linux-* "$package"/lib/*-linux-*)
+  "$package/usr/bin/patchelf" --force-rpath --set-rpath "${libraries[0]}:${libraries[1]}" \
+    --output "$package/buildah" "$package/usr/bin/buildah"
+  offer "$package/buildah"
 }
 
 create_environment() {
