@@ -3,7 +3,7 @@
 use std::io;
 use std::net::TcpListener;
 
-use support::{ApiServer, Etcd, Sidecar, tool, watchcache};
+use support::{ADMIN, ApiServer, Etcd, Kubectl, Sidecar, tool, watchcache};
 use tokio::signal::unix::{SignalKind, signal};
 
 const DEFAULT_LISTENERS: [(&str, &str); 2] =
@@ -40,6 +40,12 @@ async fn demo() {
     }
     let sidecar = sidecar.start().await;
 
+    // A controller also writes, so it needs a sidecar that forwards. That one demands TLS and
+    // credentials, which would get in the way of the lines for curl.
+    let forwarding = Sidecar::on(etcd.url()).rbac(&api).await.start().await;
+    let controller = Kubectl::secure(&forwarding.url("http"), &api.pki.ca(), ADMIN);
+    let controller_kubeconfig = controller.kubeconfig();
+
     let (http, grpc, storage) = (sidecar.url("http"), sidecar.address("grpc"), etcd.url());
     let kubectl = format!(
         "{} --kubeconfig {}",
@@ -70,6 +76,11 @@ Ask the sidecar what etcd holds, and whether it answers as kube-apiserver does:
   {program} history configmap hello
   {program} stats
   {program} verify --kubeconfig {kubeconfig}
+
+Run a controller, as in the README. This kubeconfig names a second sidecar, which applies
+the cluster's RBAC and forwards writes to kube-apiserver:
+
+  export KUBECONFIG={controller_kubeconfig}
 
 With grpcurl:
 

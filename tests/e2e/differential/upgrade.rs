@@ -1,11 +1,14 @@
 //! One etcd on its way from Kubernetes 1.30 to 1.34, with each release's controller manager at work.
 
 use serde_json::json;
-use support::{ApiServer, Etcd, PROTOBUF, Sidecar, run, watchcache};
+use support::{ApiServer, Etcd, PROTOBUF, Sidecar};
 
 use super::lists::{JSON, at, difference};
 use super::resources::discover;
 use super::views::{METADATA_LIST, TABLE};
+use crate::past::page::Page;
+
+const PAGE: &str = include_str!("../../../docs/upgrade-the-cluster.md");
 
 const SHOP: &str = "/api/v1/namespaces/shop";
 const JOBS: &str = "/apis/batch/v1/namespaces/shop/jobs";
@@ -66,14 +69,12 @@ async fn verify_finds_no_difference_on_the_way_from_1_30_to_1_34() {
             .fold(sidecar, |sidecar, flag| sidecar.flag(*flag))
             .start()
             .await;
-        let verify = [
-            "verify",
-            "--server",
-            &sidecar.url("grpc"),
-            "--kubeconfig",
-            &apiserver.kubeconfig(),
+        let variables = vec![
+            ("WATCHCACHE_SERVER", sidecar.url("grpc")),
+            ("KUBECONFIG", apiserver.kubeconfig()),
         ];
-        let report = run(watchcache(&verify), "").await.success();
+        let mut page = Page::of(PAGE, variables);
+        let report = page.run("Compare the answers", &[]).await.stdout;
         // componentstatuses alone is not stored.
         let is_skipped =
             |line: &str| line.starts_with("skipped") && !line.contains("componentstatuses");
@@ -81,6 +82,15 @@ async fn verify_finds_no_difference_on_the_way_from_1_30_to_1_34() {
             report.contains(": 0 differ.") && !report.lines().any(is_skipped),
             "1.{minor}: {report}"
         );
+
+        let url = sidecar.url("http");
+        let values = [("http://127.0.0.1:9381", url.as_str())];
+        let counts = page.run("Look for unknown fields", &values).await.stdout;
+        assert!(
+            counts.contains(r#"resource="pods"} 0"#),
+            "1.{minor}: {counts}"
+        );
+        page.assert_all_were_run();
 
         let (servers, exact) = ([admin.clone(), sidecar.http()], at(etcd.revision().await));
         let mut faults = Vec::new();

@@ -13,8 +13,10 @@ use support::{
 };
 
 use super::{LOCAL_RBAC, is_undecided};
+use crate::past::page::Page;
 use crate::rbac::{DEFAULT_CONFIGMAPS, RBAC, World, named};
 
+const PAGE: &str = include_str!("../../../../docs/look-into-an-outage.md");
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 const UNREACHABLE: &str = "watchcache_apiserver_unreachable";
 const SETUP: &str = r#"
@@ -102,6 +104,33 @@ async fn is_unreachable(sidecar: &Sidecar, expected: bool) {
     eventually(&format!("{UNREACHABLE} is {expected}"), holds).await;
 }
 
+/// Runs the commands of the walk-through, with an administrator's kubeconfig that still names
+/// kube-apiserver.
+async fn follow_the_walk_through(world: &World, kubeconfig: String) {
+    let variables = vec![
+        ("KUBECONFIG", kubeconfig),
+        ("WATCHCACHE_ETCD_ENDPOINTS", world.etcd.url()),
+    ];
+    let mut page = Page::of(PAGE, variables);
+    let url = world.sidecar.url("http");
+    let values = [
+        ("https://192.0.2.10:9379", url.as_str()),
+        ("watchcache.kube-system.svc", "localhost"),
+    ];
+    let pods = page.run("If the sidecar is installed", &values).await;
+    assert!(pods.stdout.contains("web"), "{pods:#?}");
+
+    let heading = "If it is not";
+    let server = page.spawn(heading);
+    let is_ready = async || server.log().contains("the mirror is ready");
+    server.until("is ready", is_ready).await;
+    let output = page.run(heading, &[]).await;
+    for text in ["web", "Pending", "RESOURCE"] {
+        assert!(output.stdout.contains(text), "{output:#?}");
+    }
+    page.assert_all_were_run();
+}
+
 #[tokio::test]
 async fn an_informer_and_kubectl_go_on_without_kube_apiserver() {
     let mut world = start(&["--exclude-resources=secrets"]).await;
@@ -114,6 +143,7 @@ async fn an_informer_and_kubectl_go_on_without_kube_apiserver() {
     let kubectl = Kubectl::secure(&url, &pki.ca(), &token);
     let root = pki.client("root", Some("system:masters"));
     let certified = Kubectl::new(&url);
+    let admin_conf = pki.kubeconfig(&world.apiserver.url(), root.user());
     let as_root = format!("--kubeconfig={}", pki.kubeconfig(&url, root.user()));
     let direct = world.apiserver.http();
     eventually("discovery has the new groups", async || {
@@ -188,6 +218,7 @@ async fn an_informer_and_kubectl_go_on_without_kube_apiserver() {
         let output = kubectl.run(args).await.success();
         assert!(output.contains(text), "{args:?}: {output}");
     }
+    follow_the_walk_through(&world, admin_conf).await;
     assert!(is_undecided(&bearer.get("/api/v1/nodes").await));
     assert!(is_undecided(
         &bearer.token(support::ADMIN).get(DEFAULT_CONFIGMAPS).await
