@@ -104,9 +104,10 @@ spec:
             - --etcd-cafile=/tls/etcd/ca.crt
             - --etcd-certfile=/tls/etcd/tls.crt
             - --etcd-keyfile=/tls/etcd/tls.key
-            - --http-listen=[$(POD_IP)]:9379
-            - --grpc-listen=[$(POD_IP)]:9380
-            - --metrics-listen=[$(POD_IP)]:9381
+            # Both IPv4 and IPv6. If the kernel has no IPv6, write :9379 and so on.
+            - --http-listen=[::]:9379
+            - --grpc-listen=[::]:9380
+            - --metrics-listen=[::]:9381
             - --tls-cert-file=/tls/serving/tls.crt
             - --tls-private-key-file=/tls/serving/tls.key
             - --client-ca-file=/tls/serving/ca.crt
@@ -114,9 +115,6 @@ spec:
             - --max-mirror-size=1GiB
             # Time for the Service to stop sending new connections.
             - --shutdown-delay-duration=5s
-          env:
-            - name: POD_IP
-              valueFrom: {fieldRef: {fieldPath: status.podIP}}
           ports:
             - {name: https, containerPort: 9379}
             - {name: grpc, containerPort: 9380}

@@ -26,7 +26,8 @@ hostFiles:
 
 # Deciding access from the mirror saves reviews, and keeps reads going while kube-apiserver is down.
 localDecisions:
-  # kube-apiserver's --service-account-issuer and --api-audiences.
+  # kube-apiserver's --service-account-issuer and --api-audiences. If it has the second, you must set
+  # audiences, or tokens that it refuses may be accepted here.
   issuers: [https://kubernetes.default.svc.cluster.local]
   audiences: []
   # Allow what RBAC allows, with no review. It is safe with kubeadm's Node,RBAC, and unsafe if an

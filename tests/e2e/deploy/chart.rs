@@ -100,3 +100,19 @@ async fn values_that_cannot_work_are_refused() {
         assert!(refusal.contains(message), "{values}: {refusal}");
     }
 }
+
+/// helm reads nothing outside a chart, and warns of every link.
+#[test]
+fn the_charts_files_are_copies_of_the_plain_manifests() {
+    for (source, copy) in [
+        ("grafana/watchcache.json", "dashboard.json"),
+        ("prometheus/alerts.yaml", "alerts.yaml"),
+        ("rbac/flowschema.yaml", "flowschema.yaml"),
+        ("rbac/reviews.yaml", "reviews.yaml"),
+        ("rbac/watchcache.yaml", "static-pod.yaml"),
+    ] {
+        let source = format!("deploy/{source}");
+        let copy = format!("deploy/helm/watchcache/files/{copy}");
+        assert!(read(&source) == read(&copy), "run: cp {source} {copy}");
+    }
+}

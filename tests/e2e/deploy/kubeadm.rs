@@ -72,11 +72,13 @@ impl Node {
         run(command, "").await.success()
     }
 
-    fn variables(&self) -> [(&'static str, String); 2] {
+    fn variables(&self) -> [(&'static str, String); 3] {
         let file = |path| self.file(path).display().to_string();
         [
             ("KUBEADM_INIT_DRYRUN_DIR", file("/etc/kubernetes/manifests")),
             ("KUBECONFIG", file("admin.conf")),
+            // These short runs of Go programs otherwise spend much of their time collecting garbage.
+            ("GOGC", "800".into()),
         ]
     }
 
@@ -90,6 +92,7 @@ impl Node {
         let mut command = Command::new(tool(name));
         command
             .env_clear()
+            .envs(self.variables())
             .current_dir(&self.root)
             .args(flags.skip(1).filter(|it| !changed.contains(&name_of(it))))
             .args(changes.iter().filter(|flag| flag.contains('=')));
