@@ -18,7 +18,7 @@ FILES = git ls-files --cached --others --exclude-standard
 PYTHON_FILES = $(shell $(FILES) '*.py')
 SHELL_FILES = $(shell $(FILES) '*.sh'; git grep --untracked -l '^.!/.*sh$$' -- scripts deploy .ci fuzz)
 
-.PHONY: build install image demo test lint bench microbench soak fuzz check-install check-image protoc
+.PHONY: build install image demo test test-build lint bench microbench soak fuzz check-install check-image protoc
 
 build: protoc
 	cargo build --locked --release
@@ -37,9 +37,12 @@ demo: protoc
 	cargo build --locked --bins --example demo
 	@cargo run --locked --quiet --example demo
 
-test: protoc
-	@scripts/tools $(TEST_TOOLS)
+test: test-build
 	cargo test --locked --no-fail-fast -- $(ARGS)
+
+test-build: protoc
+	@scripts/tools $(TEST_TOOLS)
+	cargo test --locked --no-run
 
 lint: protoc
 	@scripts/tools shellcheck ruff mypy
