@@ -148,9 +148,6 @@ impl Api {
         if let Some(object) = request.uri.path().strip_prefix("/watchcache/history") {
             return Box::pin(self.history(exchange, object)).await;
         }
-        if request.uri.path() == "/watchcache" {
-            return Ok(page::redirect());
-        }
         // Every other path is a non-resource URL, so a new page is never open to all.
         let verb = request.method.as_str().to_ascii_lowercase();
         let asked = Attributes::url(&verb, request.uri.path());
@@ -160,6 +157,7 @@ impl Api {
         }
         match request.uri.path().trim_end_matches('/') {
             "" => paths(exchange),
+            _ if request.uri.path() == "/watchcache" => Ok(page::redirect()),
             _ if request.uri.path() == PAGE_PATH => Box::pin(self.page(exchange)).await,
             CONSISTENCY_PATH => Box::pin(self.consistency(exchange)).await,
             STATS_PATH => Box::pin(self.stats(exchange)).await,

@@ -20,6 +20,8 @@ pub use self::replies::ReplyBudget;
 pub const CONNECTION_BYTES: usize = 28 << 10;
 /// What an idle watcher takes beside its connection.
 pub const WATCHER_BYTES: usize = 8 << 10;
+/// What any other open request takes beside its reply: its task, its stream and its headers.
+pub const REQUEST_BYTES: usize = 16 << 10;
 
 /// What one use of memory takes now, and its budget if it has one.
 #[derive(Debug, Clone, Copy, serde::Serialize)]

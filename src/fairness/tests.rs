@@ -193,6 +193,7 @@ async fn a_full_queue_costs_the_longest_flow_and_a_wait_has_an_end() {
     for flow in [&greedy, &greedy, &greedy, &greedy, &polite] {
         waiting.push(queue(&limit, flow).await);
     }
+    sleep(Duration::from_secs(1)).await;
     drop(held);
     let outcomes = join_all(waiting).await;
     let outcomes = Vec::from_iter(outcomes.iter().map(|p| p.as_ref().unwrap().as_ref().err()));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::memory::{MemoryUse, ReplyBudget, WATCHER_BYTES};
+use crate::memory::{MemoryUse, REQUEST_BYTES, ReplyBudget, WATCHER_BYTES};
 use crate::metrics::{self, StoreMetrics};
 use crate::reads::Reads;
 
@@ -55,11 +55,13 @@ impl Health {
     /// The memory that belongs to no one etcd.
     pub fn shared_memory(&self) -> [MemoryUse; 4] {
         let (cache, connections) = (self.reads.cache(), self.replies.meters().connections.get());
-        let watchers = metrics::WATCHERS.get().unsigned_abs() as usize * WATCHER_BYTES;
+        let watchers = metrics::WATCHERS.get().unsigned_abs() as usize;
+        let others = self.replies.requests().saturating_sub(watchers);
+        let requests = watchers * WATCHER_BYTES + others * REQUEST_BYTES;
         [
             MemoryUse::new("render-cache", cache.footprint(), cache.capacity()),
             MemoryUse::new("replies", self.replies.used(), self.replies.limit()),
-            MemoryUse::new("connections", connections + watchers, None),
+            MemoryUse::new("connections", connections + requests, None),
             MemoryUse::new("program", self.program_bytes, None),
         ]
     }

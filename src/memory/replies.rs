@@ -104,6 +104,11 @@ impl ReplyBudget {
         self.committed.get() + self.meters.pinned()
     }
 
+    /// How many requests are open, queued ones and watches included.
+    pub fn requests(&self) -> usize {
+        self.accounts.lock().len()
+    }
+
     pub fn meters(&self) -> &Meters {
         &self.meters
     }

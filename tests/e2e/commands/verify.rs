@@ -15,6 +15,8 @@ async fn differences_are_grouped_and_can_be_ignored() {
             .label("app.io/tier", &format!("tier-{n}-old"))
     };
     store_all(&etcd, (0..3).map(labelled)).await;
+    // The sidecar's watch repeats the last revision, which the relay must not alter.
+    etcd.put("outside", "").await;
     let relay = Relay::to(etcd.address());
     let sidecar = Sidecar::on(relay.url()).start().await;
     for n in 0..3 {

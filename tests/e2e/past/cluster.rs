@@ -110,7 +110,7 @@ async fn looking_back_takes_list_and_watch(etcd: &Etcd, api: &ApiServer) {
         let path = format!("/api/v1/namespaces/{namespace}/configmaps?fieldManager=tester");
         api.create(
             &path,
-            json!({"metadata": {"name": format!("in-{namespace}")}}),
+            json!({"metadata": {"name": format!("in-{namespace}")}, "data": {"k": "v"}}),
         )
         .await;
     }
