@@ -61,7 +61,8 @@ pub async fn run(bench: &Bench) {
     report::table(["Work", "kube-apiserver", "watchcache"], &rows);
 }
 
-/// Both users are in the level `global-default`. Only the greedy one may be refused.
+/// Both users are in the level `global-default`. watchcache must never refuse the polite one.
+/// kube-apiserver does, and is then asked again until it answers.
 async fn medians(bench: &Bench, url: &str, paths: &[String; 2]) -> [Duration; 2] {
     let pki = &bench.api.pki;
     let [greedy, polite] = ["greedy", "polite"].map(|user| {
@@ -89,7 +90,13 @@ async fn medians(bench: &Bench, url: &str, paths: &[String; 2]) -> [Duration; 2]
     while began.elapsed() < WINDOW || samples[0].len() < LEAST_SAMPLES {
         for (path, samples) in paths.iter().zip(&mut samples) {
             let sent = Instant::now();
-            get(&polite, path).await;
+            if url == bench.api.url() {
+                while !polite.is_ok(path).await {
+                    sleep(PAUSE).await;
+                }
+            } else {
+                get(&polite, path).await;
+            }
             samples.push(sent.elapsed());
             sleep(PAUSE).await;
         }
