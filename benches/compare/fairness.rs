@@ -47,10 +47,12 @@ pub async fn run(bench: &Bench) {
     let [namespace, name] = ["namespace", "name"].map(|field| pod[field].as_str().expect("a pod"));
     let paths = [format!("/api/v1/namespaces/{namespace}/pods/{name}"), page];
 
-    let theirs = medians(bench, &bench.api.url(), &paths).await;
-    bench.settle().await;
     let (running, _) = bench.sidecar(&[]).await;
     let ours = medians(bench, &running.url("http"), &paths).await;
+    drop(running);
+    let theirs = medians(bench, &bench.api.url(), &paths).await;
+    // It would take minutes to recover, and no later table needs it.
+    bench.api.process.kill();
     let row = |index: usize, what| {
         let name = format!(
             "Median latency of {what}, while another user lists all pods on {CONNECTIONS} connections"
