@@ -99,8 +99,14 @@ pub async fn first_table_pages(bench: &Bench, server: &Server) -> Duration {
     .await
 }
 
+/// Each comes a second after the last, or the quicker server would find that no age has changed.
 pub async fn table_pages(bench: &Bench, server: &Server) -> Duration {
-    paged(bench, server, TABLE).await
+    let http = gzip(server, TABLE);
+    warm_cpu(server, 3, async || {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        pages(bench.pods, &http).await
+    })
+    .await
 }
 
 /// The age of a new pod changes each second, and that of an old one each hour or each day.
