@@ -1,6 +1,5 @@
 //! Walks a source and yields the objects that match, a page at a time.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::ReadError;
@@ -44,20 +43,21 @@ impl Scan {
             } else {
                 usize::MAX
             };
-            let mut failure = None;
-            let test = |entry: &Arc<Entry>| {
-                match self.scope.matches(entry) {
-                    Ok(true) => matches.push(entry.clone()),
-                    Ok(false) => {}
-                    Err(error) => failure = Some(error),
+            let test = |page: &[&Arc<Entry>]| {
+                if !self.scope.selection.is_empty() {
+                    prefetch_summaries(page);
                 }
-                match failure.is_some() || matches.len() == self.wanted {
-                    true => ControlFlow::Break(()),
-                    false => ControlFlow::Continue(()),
+                for (index, &entry) in page.iter().enumerate() {
+                    if self.scope.matches(entry)? {
+                        matches.push(entry.clone());
+                    }
+                    if matches.len() == self.wanted {
+                        return Ok(index + 1);
+                    }
                 }
+                Ok::<_, ReadError>(page.len())
             };
-            let seen = self.pages.visit(at_most, test).await?;
-            failure.map_or(Ok(()), Err)?;
+            let seen = self.pages.visit(at_most, test).await??;
             self.fetched += seen;
             crate::work::examine(seen);
             if seen == 0 {
@@ -78,5 +78,15 @@ impl Scan {
         snapshot
             .with_term(covered, Term::UNREADABLE)
             .try_for_each(|entry| self.scope.matches(entry).map(drop))
+    }
+}
+
+/// A scan waits for memory more than it computes. Here no load depends on another, so they overlap.
+fn prefetch_summaries(page: &[&Arc<Entry>]) {
+    const CACHE_LINE: usize = 64;
+    let summaries = Vec::from_iter(page.iter().map(|entry| entry.summary().as_bytes()));
+    for offset in [0, CACHE_LINE, 2 * CACHE_LINE] {
+        let bytes = summaries.iter().filter_map(|summary| summary.get(offset));
+        std::hint::black_box(bytes.fold(0, |all, byte| all ^ byte));
     }
 }

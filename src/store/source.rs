@@ -1,6 +1,5 @@
 //! One revision of the keyspace, read the same way from the mirror and from etcd.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::origin::{Connection, Pager};
@@ -114,23 +113,16 @@ impl Source {
 impl Pages {
     /// The next `at_most` entries or fewer. An empty page is the end.
     pub async fn next(&mut self, at_most: usize) -> Result<Vec<Arc<Entry>>, Error> {
-        let mut page = Vec::new();
-        let keep = |entry: &Arc<Entry>| {
-            page.push(entry.clone());
-            ControlFlow::Continue(())
-        };
-        self.visit(at_most, keep).await?;
-        Ok(page)
+        let keep = |page: &[&Arc<Entry>]| page.iter().copied().cloned().collect();
+        self.visit(at_most, keep).await
     }
 
-    /// Shows the next page to `visit`, and says how many entries that saw. Zero is the end. Do not
-    /// go on after `visit` has broken off.
-    pub async fn visit(
+    /// The same, but it only lends the entries to `visit`.
+    pub async fn visit<T>(
         &mut self,
         at_most: usize,
-        mut visit: impl FnMut(&Arc<Entry>) -> ControlFlow<()>,
-    ) -> Result<usize, Error> {
-        let mut seen = 0;
+        visit: impl FnOnce(&[&Arc<Entry>]) -> T,
+    ) -> Result<T, Error> {
         match &mut self.0 {
             Position::Mirror {
                 snapshot,
@@ -138,31 +130,36 @@ impl Pages {
                 term,
             } => {
                 let Some(range) = rest.take() else {
-                    return Ok(0);
+                    return Ok(visit(&[]));
                 };
-                let (mut bytes, mut is_full) = (0, false);
-                let is_last = |entry: &&Arc<Entry>| {
-                    (seen, bytes) = (seen + 1, bytes + entry.size());
-                    is_full = seen == MIRROR_PAGE || bytes >= MIRROR_PAGE_BYTES;
-                    visit(entry).is_break() || is_full || seen >= at_most
-                };
-                let last = match *term {
-                    Some(term) => snapshot.with_term(&range, term).find(is_last),
-                    None => snapshot.range(&range).find(is_last),
-                };
+                let wanted = at_most.clamp(1, MIRROR_PAGE);
+                let mut page = Vec::with_capacity(wanted);
+                match *term {
+                    Some(term) => page.extend(snapshot.with_term(&range, term).take(wanted)),
+                    None => page.extend(snapshot.range(&range).take(wanted)),
+                }
+                // In a loop of its own, so that the processor fetches many entries at once.
+                let mut bytes = 0;
+                let heavy = page.iter().position(|entry| {
+                    bytes += entry.size();
+                    bytes >= MIRROR_PAGE_BYTES
+                });
+                page.truncate(heavy.map_or(wanted, |last| last + 1));
+                let last = page.last();
+                let last = last.filter(|_| heavy.is_some() || page.len() == wanted);
                 *rest = last.map(|last| range.after(&last.key));
-                if is_full {
+                let outcome = visit(&page);
+                if heavy.is_some() || page.len() == MIRROR_PAGE {
                     tokio::task::yield_now().await;
                 }
+                Ok(outcome)
             }
             Position::Origin(from, pager) => {
                 let _turn = from.store.pages.acquire().await;
-                _ = pager.next(at_most).await?.into_iter().try_for_each(|kv| {
-                    seen += 1;
-                    visit(&from.store.mirror.entry(kv, false))
-                });
+                let page = pager.next(at_most).await?.into_iter();
+                let page = Vec::from_iter(page.map(|kv| from.store.mirror.entry(kv, false)));
+                Ok(visit(&Vec::from_iter(&page)))
             }
         }
-        Ok(seen)
     }
 }
