@@ -18,6 +18,9 @@ const ITEM_OVERHEAD: usize = 216;
 const SHARDS: usize = 8;
 /// Sizes the cache's tables, not its capacity.
 const TYPICAL_ITEM: usize = 4096;
+/// The share for what has been read twice. The rest must hold a whole compressed list, or a full
+/// cache would lose the list's beginning before the next client asks for it.
+const HOT_SHARE: f64 = 0.85;
 const SWEEP_PERIOD: Duration = Duration::from_secs(10);
 const LEAST_AUTO_BUDGET: usize = 256 << 20;
 
@@ -89,6 +92,7 @@ impl RenderCache {
         let bytes = budget.bytes(0);
         let options = OptionsBuilder::new()
             .shards(SHARDS)
+            .hot_allocation(HOT_SHARE)
             .estimated_items_capacity((bytes / TYPICAL_ITEM).max(1))
             .weight_capacity(bytes as u64)
             .build()
@@ -172,24 +176,41 @@ impl RenderCache {
 mod tests {
     use super::*;
 
+    const FITS: usize = 2000;
+    const SIZE: usize = 10_000;
+
+    /// How many of these runs were cached.
+    async fn scan(cache: &RenderCache, runs: std::ops::Range<usize>) -> usize {
+        let mut found = runs.len();
+        for index in runs {
+            let make = async {
+                found -= 1;
+                Ok(Arc::new(Run::of_size(SIZE)))
+            };
+            let slot = runs::Slot::numbered(index);
+            cache.share_run(slot, make).await.unwrap();
+        }
+        found
+    }
+
     #[tokio::test]
     async fn scans_that_exceed_the_budget_keep_finding_half_of_what_fits() {
-        const FITS: usize = 2000;
-        const SIZE: usize = 10_000;
         for count in [FITS * 5 / 4, FITS * 2, FITS * 5] {
             let cache = RenderCache::new(Budget::Fixed(FITS * SIZE));
-            for scan in 0..6 {
-                let mut found = count;
-                for index in 0..count {
-                    let make = async {
-                        found -= 1;
-                        Ok(Arc::new(Run::of_size(SIZE)))
-                    };
-                    let slot = runs::Slot::numbered(index);
-                    cache.share_run(slot, make).await.unwrap();
-                }
-                assert!(scan == 0 || found > FITS / 2, "{found} of {count}");
+            scan(&cache, 0..count).await;
+            for _ in 0..5 {
+                let found = scan(&cache, 0..count).await;
+                assert!(found > FITS / 2, "{found} of {count}");
             }
         }
+    }
+
+    #[tokio::test]
+    async fn a_full_cache_keeps_a_new_list_for_its_second_reader() {
+        let cache = RenderCache::new(Budget::Fixed(FITS * SIZE));
+        scan(&cache, 0..FITS * 2).await;
+        let list = FITS * 2..FITS * 2 + FITS / 12;
+        assert_eq!(scan(&cache, list.clone()).await, 0);
+        assert_eq!(scan(&cache, list.clone()).await, list.len());
     }
 }
