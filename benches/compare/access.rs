@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 use support::{Http, eventually};
 
@@ -15,6 +16,8 @@ const RBAC_V1: &str = "rbac.authorization.k8s.io/v1";
 const OTHER_BINDINGS: u32 = 10_000;
 /// Each is of another pod.
 const GETS: u32 = 5_000;
+/// As in the main table. With one, every process sleeps and wakes for each get.
+const CONNECTIONS: [usize; 2] = [32, 1];
 
 fn binding(name: &str) -> Value {
     json!({
@@ -48,7 +51,7 @@ async fn caller(bench: &Bench) -> String {
 }
 
 /// The CPU time of etcd, kube-apiserver and any `sidecar` together, for one consistent get.
-async fn cost(bench: &Bench, http: &Http, sidecar: Option<&Usage>, count: u32) -> Duration {
+async fn cost(bench: &Bench, http: &Http, sidecar: Option<&Usage>, at_once: usize) -> Duration {
     let own = "/api/v1/namespaces/default/pods/getter";
     eventually("the caller is allowed", async || http.is_ok(own).await).await;
     bench.settle().await;
@@ -61,35 +64,47 @@ async fn cost(bench: &Bench, http: &Http, sidecar: Option<&Usage>, count: u32) -
             .map(Usage::cpu)
             .sum::<Duration>()
     };
-    let before = spent();
-    for (namespace, name) in (0..count).map(pods::name) {
+    let (count, before) = (GETS.min(bench.pods), spent());
+    let get = async |(namespace, name)| {
         get(http, &format!("/api/v1/namespaces/{namespace}/pods/{name}")).await;
-    }
+    };
+    stream::iter((0..count).map(pods::name))
+        .for_each_concurrent(at_once, &get)
+        .await;
     (spent() - before) / count
 }
 
 /// A sidecar of its own, so that nothing has been asked of it before.
-async fn through_sidecar(bench: &Bench, token: &str, flags: &[String], count: u32) -> Duration {
+async fn through_sidecar(bench: &Bench, token: &str, flags: &[String], at_once: usize) -> Duration {
     let flags = Vec::from_iter(flags.iter().map(String::as_str));
     let (_running, server) = bench.sidecar(&flags).await;
     server.usage.settle("watchcache").await;
-    cost(bench, &server.http.token(token), Some(&server.usage), count).await
+    cost(
+        bench,
+        &server.http.token(token),
+        Some(&server.usage),
+        at_once,
+    )
+    .await
 }
 
 pub async fn run(bench: &Bench) {
-    let (token, count) = (caller(bench).await, GETS.min(bench.pods));
+    let token = caller(bench).await;
     let direct = bench.apiserver.http.token(&token);
     let mut local = bench.api.token_flags().to_vec();
     local.push("--authorization-mode=RBAC,Webhook".to_owned());
 
-    let theirs = cost(bench, &direct, None, count).await;
     let mut rows = Vec::new();
-    for (name, flags) in [
-        ("`Webhook`", &[][..]),
-        ("`RBAC,Webhook` and the token's key", &local),
-    ] {
-        let ours = through_sidecar(bench, &token, flags, count).await;
-        rows.push(Comparison::new(name, theirs, ours));
+    for at_once in CONNECTIONS {
+        let theirs = cost(bench, &direct, None, at_once).await;
+        for (mode, flags) in [
+            ("`Webhook`", &[][..]),
+            ("`RBAC,Webhook` and the token's key", &local),
+        ] {
+            let ours = through_sidecar(bench, &token, flags, at_once).await;
+            let name = format!("{mode}, {at_once} at a time");
+            rows.push(Comparison::new(name, theirs, ours));
+        }
     }
 
     let key = |number| format!("/registry/clusterrolebindings/other-{number}");
@@ -98,8 +113,8 @@ pub async fn run(bench: &Bench) {
     bench.etcd.put_all(others).await;
     rows.push(Comparison::new(
         "The same, with 10,000 other ClusterRoleBindings",
-        cost(bench, &direct, None, count).await,
-        through_sidecar(bench, &token, &local, count).await,
+        cost(bench, &direct, None, 1).await,
+        through_sidecar(bench, &token, &local, 1).await,
     ));
     let subject = "CPU of all processes for a get of a pod never asked for before";
     report::table([subject, "kube-apiserver", "watchcache"], &rows);

@@ -12,6 +12,7 @@ use crate::report::{self, Comparison, Figure};
 use crate::rows::{BY_LABEL, BY_NODE, SMALL_LISTS};
 
 const FACTOR: u32 = 10;
+const STARTS: usize = 5;
 
 pub async fn run(bench: &Bench) {
     eprintln!("Measuring: growth");
@@ -40,21 +41,25 @@ pub async fn run(bench: &Bench) {
 }
 
 async fn measure(bench: &Bench, pods: u32) -> Vec<(&'static str, Figure)> {
-    // etcd may have to read its file from disk for this one, and not for the next.
-    let first_start = bench.unguarded_sidecar(&[]).await.1.start_up;
     let etcd = bench.etcd_usage();
     etcd.settle("etcd").await;
-    let before = etcd.cpu();
+    let mut starts = Vec::new();
+    for _ in 0..STARTS {
+        let before = etcd.cpu();
+        let (_running, server) = bench.unguarded_sidecar(&[]).await;
+        starts.push((server.start_up, server.usage.cpu(), etcd.cpu() - before));
+    }
+    // etcd may have to read its file from disk for this one.
+    let first_start = starts[0].0;
+    starts.sort();
+    let (wall, own_cpu, etcd_cpu) = starts[STARTS / 2];
     let (running, server) = bench.unguarded_sidecar(&[]).await;
     let list = async |path| get(&server.http, path).await;
     let mut figures = vec![
-        ("Start to first list: wall time", server.start_up.into()),
-        ("Start to first list", server.usage.cpu().into()),
-        (
-            "Start to first list: etcd's CPU",
-            (etcd.cpu() - before).into(),
-        ),
-        ("The start before that one: wall time", first_start.into()),
+        ("Start to first list, median of 5: wall time", wall.into()),
+        ("That start's CPU", own_cpu.into()),
+        ("That start's CPU in etcd", etcd_cpu.into()),
+        ("The first of those starts: wall time", first_start.into()),
         ("Memory when ready", server.memory_when_ready.into()),
         (
             "List by label, 1 pod in 200",
