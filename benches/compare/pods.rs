@@ -1,4 +1,4 @@
-//! The benchmark's pods, and the check that both servers answer with all of them, alike.
+//! The benchmark's pods, and the check that both servers answer with them alike.
 //!
 //! kube-apiserver stores one pod of each shape. Their bytes are then copied straight into etcd, which
 //! takes seconds rather than minutes. The copies of a shape form workloads of 100, 20, 5 or 1 pods,
@@ -20,6 +20,8 @@ use crate::shapes::{self, Blank, NAME, NAMESPACE, SHAPES, STARTED};
 
 /// The path that lists them.
 pub const ALL: &str = "/api/v1/pods";
+/// Both lists are held at once, and a large cluster's kube-apiserver leaves little memory for that.
+const MOST_COMPARED: u32 = 20_000;
 
 /// The namespace and the name of a pod.
 pub fn name(index: u32) -> (String, String) {
@@ -146,12 +148,16 @@ fn uid(random: &mut Rng) -> String {
     [8, 4, 4, 4, 12].map(|len| hex(random, len)).join("-")
 }
 
-/// Fails unless both servers list every pod, and the same ones: as JSON values, and as protobuf bytes.
+/// Fails unless both servers list the same pods, and enough of them: as JSON values, and as protobuf bytes.
 pub async fn compare(bench: &Bench, sidecar: &Server) {
+    let path = match bench.pods > MOST_COMPARED {
+        true => format!("{ALL}?limit={MOST_COMPARED}"),
+        false => ALL.to_owned(),
+    };
     let lists = async |media| {
-        let theirs = bench.apiserver.http.accept(media).get(ALL).await.success();
-        let ours = sidecar.http.accept(media).get(ALL).await.success();
-        [theirs.body, ours.body]
+        let theirs = bench.apiserver.http.accept(media).get(&path).await;
+        let ours = sidecar.http.accept(media).get(&path).await;
+        [theirs.success().body, ours.success().body]
     };
     let bodies = lists("application/json").await;
     assert_same(
@@ -169,7 +175,7 @@ fn assert_same<T: PartialEq + std::fmt::Debug>(
 ) {
     assert_eq!(
         [theirs.len(), ours.len()],
-        [bench.pods as usize; 2],
+        [bench.pods.min(MOST_COMPARED) as usize; 2],
         "pods listed as {format}"
     );
     for (index, (theirs, ours)) in theirs.zip(ours).enumerate() {

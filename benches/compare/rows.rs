@@ -79,9 +79,9 @@ pub async fn run(bench: &Bench, wanted: &str) -> Vec<Comparison> {
         let ours = (row.measure)(bench, &sidecar).await;
         results.push(Comparison::new(row.name, reference, ours));
     }
+    report::table(["Work", "kube-apiserver", "watchcache"], &results);
     eprintln!("Comparing the two servers' answers");
     pods::compare(bench, &sidecar).await;
-    report::table(["Work", "kube-apiserver", "watchcache"], &results);
     results
 }
 
