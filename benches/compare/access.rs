@@ -17,7 +17,7 @@ const OTHER_BINDINGS: u32 = 10_000;
 /// Each is of another pod.
 const GETS: u32 = 5_000;
 /// As in the main table. With one, every process sleeps and wakes for each get.
-const CONNECTIONS: [usize; 2] = [32, 1];
+const CONNECTIONS: [usize; 2] = [crate::rows::CONNECTIONS as usize, 1];
 
 fn binding(name: &str) -> Value {
     json!({

@@ -1,5 +1,7 @@
 //! What every table measures: one etcd full of pods, with both servers in front of it.
 
+use std::cell::RefCell;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use support::{ADMIN, ApiServer, Etcd, Http, Sidecar, SidecarBuilder, eventually};
@@ -44,6 +46,8 @@ pub struct Bench {
     /// For writing objects.
     pub api: ApiServer,
     pub version: String,
+    /// The build that new sidecars run, if not this one.
+    pub program: RefCell<Option<PathBuf>>,
 }
 
 impl Bench {
@@ -79,6 +83,7 @@ impl Bench {
             etcd,
             api,
             version,
+            program: RefCell::default(),
         };
         bench.settle().await;
         bench
@@ -86,7 +91,9 @@ impl Bench {
 
     /// Waits until kube-apiserver and etcd have collected the garbage of earlier work.
     pub async fn settle(&self) {
-        self.apiserver.usage.settle("kube-apiserver").await;
+        if self.api.process.status().is_none() {
+            self.apiserver.usage.settle("kube-apiserver").await;
+        }
         self.etcd_usage().settle("etcd").await;
     }
 
@@ -104,16 +111,23 @@ impl Bench {
         Usage::of(self.etcd.process.pid())
     }
 
+    pub fn builder(&self) -> SidecarBuilder {
+        let builder = Sidecar::on(self.etcd.url());
+        match &*self.program.borrow() {
+            Some(program) => builder.program(program),
+            None => builder,
+        }
+    }
+
     /// A new sidecar, under RBAC, with default settings but for `flags`. It runs until the first half is dropped.
     pub async fn sidecar(&self, flags: &[&str]) -> (Sidecar, Server) {
-        self.launch(Sidecar::on(self.etcd.url()).rbac(&self.api).await, flags)
+        self.launch(self.builder().rbac(&self.api).await, flags)
             .await
     }
 
     /// The same without RBAC, for when kube-apiserver is gone.
     pub async fn unguarded_sidecar(&self, flags: &[&str]) -> (Sidecar, Server) {
-        self.launch(Sidecar::on(self.etcd.url()).tls(&self.api.pki), flags)
-            .await
+        self.launch(self.builder().tls(&self.api.pki), flags).await
     }
 
     async fn launch(&self, builder: SidecarBuilder, flags: &[&str]) -> (Sidecar, Server) {

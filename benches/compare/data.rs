@@ -1,12 +1,14 @@
 //! The same comparison on data that is nothing like pods.
 
+use std::iter::zip;
+
 use serde_json::{Value, json};
 use support::{Object, eventually};
 
-use crate::bench::Bench;
+use crate::bench::{Bench, Server};
 use crate::client::{cpu, get};
 use crate::clients::gzip;
-use crate::report::{self, Comparison};
+use crate::report::{self, Comparison, Figures};
 
 const WORKLOADS: &str = "/apis/bench.example/v1/namespaces/default/workloads";
 const LARGE: &str = "/api/v1/namespaces/large/configmaps";
@@ -14,8 +16,51 @@ const LARGE_COUNT: usize = 100;
 
 pub async fn run(bench: &Bench) {
     eprintln!("Measuring: other data");
-    let workloads = bench.pods / 4;
-    store_workloads(bench, workloads).await;
+    let (_running, sidecar) = bench.sidecar(&[]).await;
+    let theirs = measure(bench, &bench.apiserver).await;
+    let ours = measure(bench, &sidecar).await;
+    for path in [WORKLOADS, LARGE] {
+        let lengths = [
+            get(&bench.apiserver.http, path).await,
+            get(&sidecar.http, path).await,
+        ];
+        let [theirs, ours] = lengths;
+        assert!(theirs.abs_diff(ours) < 4, "the lists differ: {lengths:?}");
+    }
+    let rows = Vec::from_iter(
+        zip(theirs, ours).map(|((name, theirs), (_, ours))| Comparison::new(name, theirs, ours)),
+    );
+    report::table(["JSON list", "kube-apiserver", "watchcache"], &rows);
+}
+
+pub async fn figures(bench: &Bench) -> Figures {
+    let (_running, sidecar) = bench.sidecar(&[]).await;
+    measure(bench, &sidecar).await
+}
+
+async fn measure(bench: &Bench, server: &Server) -> Figures {
+    let compressing = gzip(server, "application/json");
+    let mut figures = Vec::new();
+    for (what, path) in [
+        (format!("{} custom resources", workloads(bench)), WORKLOADS),
+        (format!("{LARGE_COUNT} ConfigMaps of 1 MB"), LARGE),
+    ] {
+        for (how, http) in [("", &server.http), (", gzip", &compressing)] {
+            for (when, times) in [("first time", 1), ("repeated", 5)] {
+                let spent = cpu(server, times, async || get(http, path).await).await;
+                figures.push((format!("{what}{how}, {when}"), spent.into()));
+            }
+        }
+    }
+    figures
+}
+
+fn workloads(bench: &Bench) -> u32 {
+    bench.pods / 4
+}
+
+pub async fn store(bench: &Bench) {
+    store_workloads(bench, workloads(bench)).await;
     // Text with the quotes and line ends of a real configuration file, which JSON must escape.
     let text =
         "  - name: \"some-setting\"\n    value: https://shop.example/a/path?x=1\n".repeat(15_000);
@@ -26,43 +71,9 @@ pub async fn run(bench: &Bench) {
             .await;
     }
     bench.settle().await;
+}
 
-    let (_running, sidecar) = bench.sidecar(&[]).await;
-    let mut rows = Vec::new();
-    for (what, path) in [
-        (format!("{workloads} custom resources"), WORKLOADS),
-        (format!("{LARGE_COUNT} ConfigMaps of 1 MB"), LARGE),
-    ] {
-        for (when, times) in [("first time", 1), ("repeated", 5)] {
-            let mut lengths = Vec::new();
-            let reference = cpu(&bench.apiserver, times, async || {
-                lengths.push(get(&bench.apiserver.http, path).await)
-            })
-            .await;
-            let ours = cpu(&sidecar, times, async || {
-                lengths.push(get(&sidecar.http, path).await)
-            })
-            .await;
-            assert!(
-                lengths.iter().all(|length| length.abs_diff(lengths[0]) < 4),
-                "the lists differ: {lengths:?}"
-            );
-            rows.push(Comparison::new(format!("{what}, {when}"), reference, ours));
-        }
-        for (when, times) in [("first time", 1), ("repeated", 5)] {
-            let mut spent = Vec::new();
-            for server in [&bench.apiserver, &sidecar] {
-                let http = gzip(server, "application/json");
-                spent.push(cpu(server, times, async || get(&http, path).await).await);
-            }
-            rows.push(Comparison::new(
-                format!("{what}, gzip, {when}"),
-                spent[0],
-                spent[1],
-            ));
-        }
-    }
-    report::table(["JSON list", "kube-apiserver", "watchcache"], &rows);
+pub async fn remove(bench: &Bench) {
     for prefix in ["/registry/bench.example/", "/registry/configmaps/large/"] {
         let all = etcd_client::DeleteOptions::new().with_prefix();
         bench

@@ -4,10 +4,10 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use support::{Http, Port, Process, Sidecar, tool, within};
+use support::{Http, Port, Process, tool, within};
 
 use crate::bench::Bench;
-use crate::report::Figure;
+use crate::report::{Figure, Figures};
 use crate::usage::Usage;
 
 const RANGES: u32 = 10;
@@ -23,18 +23,7 @@ struct Cost {
 
 pub async fn run(bench: &Bench) {
     eprintln!("Measuring: the etcd port");
-    let sidecar = Sidecar::on(bench.etcd.url()).listen("etcd").start().await;
-    let (url, usage) = (sidecar.url("etcd"), Usage::of(sidecar.process.pid()));
-    bench.settle().await;
-    usage.reset_peak();
-    let before = usage.memory();
-    join_all((0..AT_ONCE).map(async |_| range(bench, &client(&url)).await)).await;
-    let added = usage.peak_memory().saturating_sub(before);
-    let ours = cost(bench, &url, Some(usage)).await;
-    let from_mirror = sidecar.metric("watchcache_reads_total", &[("source", "mirror")]);
-    assert!(from_mirror.await > f64::from(RANGES) + AT_ONCE as f64);
-    drop(sidecar);
-
+    let (ours, before, added) = through_sidecar(bench).await;
     let alone = cost(bench, &bench.etcd.url(), None).await;
     let proxied = through_proxy(bench).await;
     println!(
@@ -62,6 +51,30 @@ pub async fn run(bench: &Bench) {
         Figure::from(before),
         100.0 * added as f64 / before as f64,
     );
+}
+
+pub async fn figures(bench: &Bench) -> Figures {
+    let (cost, before, added) = through_sidecar(bench).await;
+    vec![
+        ("Range of all pods".into(), cost.front.into()),
+        ("Its wall time".into(), cost.wall.into()),
+        ("Peak memory: ten at once".into(), (before + added).into()),
+    ]
+}
+
+/// Also gives the sidecar's memory, and what several Ranges at once add to it.
+async fn through_sidecar(bench: &Bench) -> (Cost, u64, u64) {
+    let sidecar = bench.builder().listen("etcd").start().await;
+    let (url, usage) = (sidecar.url("etcd"), Usage::of(sidecar.process.pid()));
+    bench.settle().await;
+    usage.reset_peak();
+    let before = usage.memory();
+    join_all((0..AT_ONCE).map(async |_| range(bench, &client(&url)).await)).await;
+    let added = usage.peak_memory().saturating_sub(before);
+    let ours = cost(bench, &url, Some(usage)).await;
+    let from_mirror = sidecar.metric("watchcache_reads_total", &[("source", "mirror")]);
+    assert!(from_mirror.await > f64::from(RANGES) + AT_ONCE as f64);
+    (ours, before, added)
 }
 
 async fn through_proxy(bench: &Bench) -> Cost {

@@ -8,7 +8,7 @@ use crate::bench::Bench;
 use crate::client::{cpu, get, warm_cpu};
 use crate::clients;
 use crate::pods::ALL;
-use crate::report::{self, Comparison, Figure};
+use crate::report::{self, Comparison, Figure, Figures};
 use crate::rows::{BY_LABEL, BY_NODE, SMALL_LISTS};
 
 const FACTOR: u32 = 10;
@@ -17,14 +17,8 @@ const STARTS: usize = 5;
 pub async fn run(bench: &Bench) {
     eprintln!("Measuring: growth");
     let small = measure(bench, bench.pods).await;
-    // kube-apiserver would need more memory than most machines have, so it stops following etcd.
-    bench.api.process.kill();
-    let many = bench.pods * FACTOR;
-    bench
-        .etcd
-        .put_all((bench.pods..many).map(|index| bench.template.copy(index)))
-        .await;
-    let large = measure(bench, many).await;
+    fill(bench).await;
+    let (large, many) = (figures(bench).await, bench.pods * FACTOR);
     let rows: Vec<_> = large
         .into_iter()
         .zip(small)
@@ -40,7 +34,20 @@ pub async fn run(bench: &Bench) {
     );
 }
 
-async fn measure(bench: &Bench, pods: u32) -> Vec<(&'static str, Figure)> {
+pub async fn fill(bench: &Bench) {
+    // kube-apiserver would need more memory than most machines have, so it stops following etcd.
+    bench.api.process.kill();
+    let more = bench.pods..bench.pods * FACTOR;
+    let pods = more.map(|index| bench.template.copy(index));
+    bench.etcd.put_all(pods).await;
+}
+
+/// After [`fill`].
+pub async fn figures(bench: &Bench) -> Figures {
+    measure(bench, bench.pods * FACTOR).await
+}
+
+async fn measure(bench: &Bench, pods: u32) -> Figures {
     let etcd = bench.etcd_usage();
     etcd.settle("etcd").await;
     let mut starts = Vec::new();
@@ -55,8 +62,9 @@ async fn measure(bench: &Bench, pods: u32) -> Vec<(&'static str, Figure)> {
     let (wall, own_cpu, etcd_cpu) = starts[STARTS / 2];
     let (running, server) = bench.unguarded_sidecar(&[]).await;
     let list = async |path| get(&server.http, path).await;
-    let mut figures = vec![
-        ("Start to first list, median of 5: wall time", wall.into()),
+    let median = format!("Start to first list, median of {STARTS}: wall time");
+    let mut figures: Vec<(&str, Figure)> = vec![
+        (&median, wall.into()),
         ("That start's CPU", own_cpu.into()),
         ("That start's CPU in etcd", etcd_cpu.into()),
         ("The first of those starts: wall time", first_start.into()),
@@ -144,7 +152,7 @@ async fn measure(bench: &Bench, pods: u32) -> Vec<(&'static str, Figure)> {
             .await
             .into(),
     ));
-    figures
+    Vec::from_iter(figures.into_iter().map(|(name, it)| (name.into(), it)))
 }
 
 async fn next_round(sidecar: &Sidecar) {

@@ -11,13 +11,38 @@ use tokio_util::sync::CancellationToken;
 use crate::bench::{Bench, Server};
 use crate::client::{self, Watcher, get, warm_cpu};
 use crate::pods::ALL;
-use crate::report::{self, Comparison, Figure};
+use crate::report::{self, Comparison, Figure, Figures};
 
 const WRITERS: u32 = 32;
 const WRITES: usize = 16_000;
 
+struct Results {
+    rows: Vec<Comparison>,
+    /// The writes per second in each row of latency.
+    rates: Vec<u64>,
+    idle_watcher: u64,
+}
+
 pub async fn run(bench: &Bench) {
     eprintln!("Measuring: load");
+    let results = measure(bench).await;
+    report::table(["Work", "watchcache", "Against"], &results.rows);
+    println!(
+        "\nThe last three ran at {:?} writes a second. \
+         An idle watcher on a TLS connection of its own takes {}.",
+        results.rates,
+        Figure::Bytes(results.idle_watcher)
+    );
+}
+
+pub async fn figures(bench: &Bench) -> Figures {
+    let results = measure(bench).await;
+    let mut figures = report::firsts(results.rows);
+    figures.push(("An idle watcher".into(), results.idle_watcher.into()));
+    figures
+}
+
+async fn measure(bench: &Bench) -> Results {
     let (running, server) = bench.sidecar(&[]).await;
     let (few, _) = node_watchers(bench, &server, 50).await;
     let (many, idle_watcher) = node_watchers(bench, &server, 5000).await;
@@ -42,32 +67,28 @@ pub async fn run(bench: &Bench) {
     drop(running);
 
     // No RBAC here, because kube-apiserver is frozen during the writes.
+    let mut rates = Vec::new();
+    let mut row = |name, (rate, ours, direct)| {
+        rows.push(Comparison::new(name, ours, direct));
+        rates.push(rate);
+    };
     let (running, server) = bench.unguarded_sidecar(&[]).await;
-    let (rate, ours, direct) = latency(bench, &server, WRITERS, 0).await;
-    rows.push(Comparison::new(
-        format!("Write to watcher, 99th percentile, at {rate} writes/s: against etcd's own watch"),
-        ours,
-        direct,
-    ));
-    let (rate, ours, direct) = latency(bench, &server, 1, 0).await;
-    rows.push(Comparison::new(
-        format!("The same at {rate} writes/s, from one writer"),
-        ours,
-        direct,
-    ));
+    row(
+        "Write to watcher, 99th percentile, 32 writers: against etcd's own watch",
+        latency(bench, &server, WRITERS, 0).await,
+    );
+    row("The same, one writer", latency(bench, &server, 1, 0).await);
     drop(running);
     let (_running, server) = bench.unguarded_sidecar(&["--check-period=100ms"]).await;
-    let (rate, ours, direct) = latency(bench, &server, WRITERS, 10).await;
-    rows.push(Comparison::new(
-        format!("The same at {rate} writes/s, during ten full lists and digest rounds"),
-        ours,
-        direct,
-    ));
-    report::table(["Work", "watchcache", "Against"], &rows);
-    println!(
-        "\nAn idle watcher on a TLS connection of its own takes {}.",
-        Figure::Bytes(idle_watcher)
+    row(
+        "The same, 32 writers, during ten full lists and digest rounds",
+        latency(bench, &server, WRITERS, 10).await,
     );
+    Results {
+        rows,
+        rates,
+        idle_watcher,
+    }
 }
 
 /// The CPU time of an event that one of `count` watchers wants, and the memory of each watcher.

@@ -2,6 +2,7 @@
 
 mod access;
 mod backup;
+mod baseline;
 mod bench;
 mod chart;
 mod client;
@@ -23,6 +24,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
 
+use crate::baseline::Baseline;
 use crate::bench::Bench;
 
 /// Measures watchcache, and prints Markdown tables.
@@ -44,13 +46,19 @@ struct Options {
     /// Where to draw the first table as SVG
     #[arg(long, value_name = "FILE", default_value = "target/performance.svg")]
     chart: PathBuf,
+    /// Compare with this other build of watchcache, not with kube-apiserver
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// How often each of the two builds is measured
+    #[arg(long, default_value_t = 5, requires = "baseline", value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
     /// `cargo bench` passes this
     #[arg(long = "bench", hide = true)]
     _bench: bool,
 }
 
 /// In the order in which they run: the later ones add to what etcd holds.
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
 enum Table {
     /// Beside kube-apiserver
     Compare,
@@ -80,23 +88,25 @@ async fn main() -> anyhow::Result<()> {
         "the benchmark reads /proc, so it needs Linux"
     );
     rlimit::increase_nofile_limit(u64::MAX)?;
+    if let Some(program) = &options.baseline {
+        anyhow::ensure!(program.is_file(), "--baseline: {program:?} is not a file");
+    }
     let run = async {
         let bench = Bench::start(options.pods).await;
         let chosen = |table: &&Table| options.tables.is_empty() || options.tables.contains(table);
-        for table in Table::value_variants().iter().filter(chosen) {
-            match table {
-                Table::Compare => {
-                    let results = rows::run(&bench, &options.rows).await;
-                    std::fs::write(&options.chart, chart::draw(&results))?
+        for &table in Table::value_variants().iter().filter(chosen) {
+            if table == Table::Data {
+                data::store(&bench).await;
+            }
+            match options.baseline.clone() {
+                None => measure(&bench, table, &options).await?,
+                Some(program) => {
+                    let rounds = options.rounds;
+                    compare(&bench, table, &options, Baseline { program, rounds }).await
                 }
-                Table::Protocols => protocols::run(&bench).await,
-                Table::Access => access::run(&bench).await,
-                Table::EtcdPort => etcd_port::run(&bench).await,
-                Table::Data => data::run(&bench).await,
-                Table::Load => load::run(&bench).await,
-                Table::Fairness => fairness::run(&bench).await,
-                Table::Growth => growth::run(&bench).await,
-                Table::Backup => backup::run(&bench).await,
+            }
+            if table == Table::Data {
+                data::remove(&bench).await;
             }
         }
         report::conditions(&bench).await;
@@ -108,4 +118,40 @@ async fn main() -> anyhow::Result<()> {
         _ = tokio::signal::ctrl_c() => anyhow::bail!("interrupted"),
         outcome = run => outcome,
     }
+}
+
+async fn measure(bench: &Bench, table: Table, options: &Options) -> anyhow::Result<()> {
+    match table {
+        Table::Compare => {
+            let results = rows::run(bench, &options.rows).await;
+            std::fs::write(&options.chart, chart::draw(&results))?
+        }
+        Table::Protocols => protocols::run(bench).await,
+        Table::Access => access::run(bench).await,
+        Table::EtcdPort => etcd_port::run(bench).await,
+        Table::Data => data::run(bench).await,
+        Table::Load => load::run(bench).await,
+        Table::Fairness => fairness::run(bench).await,
+        Table::Growth => growth::run(bench).await,
+        Table::Backup => backup::run(bench).await,
+    }
+    Ok(())
+}
+
+async fn compare(bench: &Bench, table: Table, options: &Options, baseline: Baseline) {
+    if matches!(table, Table::Access | Table::Fairness | Table::Backup) {
+        return eprintln!("Skipping a table that has no comparison with a baseline: {table:?}");
+    }
+    if table == Table::Growth {
+        growth::fill(bench).await;
+    }
+    let figures = async || match table {
+        Table::Protocols => report::firsts(protocols::measure(bench).await),
+        Table::EtcdPort => etcd_port::figures(bench).await,
+        Table::Data => data::figures(bench).await,
+        Table::Load => load::figures(bench).await,
+        Table::Growth => growth::figures(bench).await,
+        _ => rows::figures(bench, &options.rows).await,
+    };
+    baseline.compare(bench, figures).await
 }

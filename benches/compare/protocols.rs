@@ -13,6 +13,14 @@ use crate::report::{self, Comparison};
 
 pub async fn run(bench: &Bench) {
     eprintln!("Measuring: protocols");
+    report::table(
+        ["Repeated JSON list", "watchcache", "Plain HTTP/1.1"],
+        &measure(bench).await,
+    );
+    crowd(bench).await;
+}
+
+pub async fn measure(bench: &Bench) -> Vec<Comparison> {
     let (running, server) = bench.sidecar(&[]).await;
     let length = get(&server.http, ALL).await;
     let plain = warm_cpu(&server, LISTS, async || get(&server.http, ALL).await).await;
@@ -64,12 +72,7 @@ pub async fn run(bench: &Bench) {
         "gzip",
         warm_cpu(&server, 3, async || assert!(get(&gzip, ALL).await < length)).await,
     );
-    report::table(
-        ["Repeated JSON list", "watchcache", "Plain HTTP/1.1"],
-        &rows,
-    );
-    drop(running);
-    crowd(bench).await;
+    rows
 }
 
 /// Informers that restart together. With nothing cached, they share one compression.

@@ -7,11 +7,14 @@ use crate::bench::Bench;
 use crate::usage::{proc_bytes, proc_field};
 
 /// One measurement. Less is better.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Figure {
     Time(Duration),
     Bytes(u64),
 }
+
+/// The measurements of one server, by name.
+pub type Figures = Vec<(String, Figure)>;
 
 impl From<Duration> for Figure {
     fn from(time: Duration) -> Self {
@@ -74,6 +77,11 @@ impl Comparison {
     pub fn ratio(&self) -> f64 {
         self.first.value() / self.second.value()
     }
+}
+
+/// The first figure of each row.
+pub fn firsts(rows: Vec<Comparison>) -> Figures {
+    rows.into_iter().map(|row| (row.name, row.first)).collect()
 }
 
 /// The last column is the first figure over the second.

@@ -9,7 +9,7 @@ use support::PROTOBUF;
 use crate::bench::{Bench, Server};
 use crate::client::{self, LISTS, Watcher, cpu, get, warm_cpu};
 use crate::pods::{self, ALL};
-use crate::report::{self, Comparison, Figure};
+use crate::report::{self, Comparison, Figure, Figures};
 use crate::{clients, programs};
 
 struct Row {
@@ -62,16 +62,13 @@ const ROWS: &[Row] = rows! {
 
 pub const BY_LABEL: &str = "/api/v1/pods?labelSelector=app=app-007";
 pub const BY_NODE: &str = "/api/v1/pods?fieldSelector=spec.nodeName=node-00007";
-const CONNECTIONS: u32 = 32;
+pub const CONNECTIONS: u32 = 32;
 pub const SMALL_LISTS: u32 = 1000;
 
 pub async fn run(bench: &Bench, wanted: &str) -> Vec<Comparison> {
     let (_running, sidecar) = bench.sidecar(&[]).await;
     let mut results = Vec::new();
-    for row in ROWS
-        .iter()
-        .filter(|row| wanted.split('|').any(|text| row.name.contains(text)))
-    {
+    for row in chosen(wanted) {
         eprintln!("Measuring: {}", row.name);
         let reference = (row.measure)(bench, &bench.apiserver).await;
         // kube-apiserver collects the garbage of that work after it has answered.
@@ -83,6 +80,21 @@ pub async fn run(bench: &Bench, wanted: &str) -> Vec<Comparison> {
     eprintln!("Comparing the two servers' answers");
     pods::compare(bench, &sidecar).await;
     results
+}
+
+/// The same rows, of a new sidecar alone.
+pub async fn figures(bench: &Bench, wanted: &str) -> Figures {
+    let (_running, sidecar) = bench.sidecar(&[]).await;
+    let mut figures = Vec::new();
+    for row in chosen(wanted) {
+        figures.push((row.name.into(), (row.measure)(bench, &sidecar).await));
+    }
+    figures
+}
+
+fn chosen(wanted: &str) -> impl Iterator<Item = &'static Row> {
+    ROWS.iter()
+        .filter(|row| wanted.split('|').any(|text| row.name.contains(text)))
 }
 
 async fn first_json_list(_: &Bench, server: &Server) -> Duration {
