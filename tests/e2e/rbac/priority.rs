@@ -203,7 +203,9 @@ async fn unread_lists_cost_another_client_nothing(world: &World) {
 async fn a_caller_with_no_rights_delays_only_its_own_reviews(world: &World) {
     let (nobody, mut flood) = (world.client("nobody"), JoinSet::new());
     assert_eq!(nobody.get(PODS).await.status, 403);
-    let (polite, path) = (world.client("polite"), config(1).path());
+    // A consistent read would also wait for etcd, while kube-apiserver works off the flood.
+    let path = format!("{}?resourceVersion=0", config(1).path());
+    let polite = world.client("polite");
     polite.get(PODS).await.success();
 
     world.apiserver.process.freeze();
