@@ -1,5 +1,6 @@
 //! JSON text as Go's encoding/json writes it: strings, numbers, embedded JSON and whole trees.
 
+mod field_set;
 mod raw;
 mod string;
 

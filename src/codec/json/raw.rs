@@ -2,7 +2,8 @@
 
 use serde::de::IgnoredAny;
 
-use super::string::{plain_len, write_special};
+use super::field_set::is_field_set;
+use super::string::write_special;
 use crate::api::nesting::Nesting;
 use crate::api::scanner::{Token, tokens};
 use crate::codec::error::Fault;
@@ -46,38 +47,4 @@ fn write_html_safe(mut string: &[u8], out: &mut Vec<u8>) {
         string = &string[at + write_special(&string[at..], out)..];
     }
     out.extend_from_slice(string);
-}
-
-/// Whether `text` is compact JSON made of objects alone, with nothing to escape. managedFields,
-/// which are a third of a typical object, have that form, and so are copied without a scan for tokens.
-fn is_field_set(mut text: &[u8], nesting: Nesting) -> bool {
-    let mut depth = 0_usize;
-    loop {
-        // Here an object starts.
-        text = match text {
-            [b'{', b'"', key @ ..] if depth + 1 < nesting.left() => {
-                depth += 1;
-                key
-            }
-            [b'{', b'}', rest @ ..] => {
-                let mut rest = rest;
-                loop {
-                    match rest {
-                        [b',', b'"', key @ ..] if depth > 0 => break key,
-                        [b'}', tail @ ..] if depth > 0 => (rest, depth) = (tail, depth - 1),
-                        _ => return rest.is_empty() && depth == 0,
-                    }
-                }
-            }
-            _ => return false,
-        };
-        text = loop {
-            let plain = plain_len(text);
-            match &text[plain..] {
-                [b'"', b':', value @ ..] => break value,
-                [b'\\', b'"', rest @ ..] => text = rest,
-                _ => return false,
-            }
-        };
-    }
 }

@@ -37,7 +37,7 @@ fn plain_in(block: &[u8; BLOCK]) -> usize {
 
 /// How many bytes at the start of `text` need no escape.
 #[inline(always)]
-pub(super) fn plain_len(text: &[u8]) -> usize {
+fn plain_len(text: &[u8]) -> usize {
     let Some(last) = text.last_chunk() else {
         return text
             .iter()
