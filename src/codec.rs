@@ -35,7 +35,7 @@ pub mod yaml;
 mod zero;
 
 pub use delta::Delta;
-pub use encoder::{Encoder, ListMeta, error_event, status};
+pub use encoder::{Encoder, Item, ListMeta, error_event, status};
 pub use error::DecodeError;
 pub use json::write_value;
 pub use object::Object;
@@ -72,7 +72,7 @@ pub fn check(
             return check_builtin(resource, stored, nesting);
         }
         (None, Stored::Protobuf(envelope)) => {
-            validate::message(envelope.message()?, envelope.body, nesting)?
+            validate::message(envelope.message()?, envelope.body, nesting, &mut ())?
         }
         (_, _) => {
             let text = stored.json()?;
@@ -97,12 +97,15 @@ fn check_builtin(
 ) -> Result<Checked, DecodeError> {
     let mut source = convert::Source::open(resource, stored, nesting)?;
     let object = &mut source.object;
-    let unknown_fields = validate::message(object.message, object.bytes(), nesting)?;
-    defaults::apply_all(object, &resource.settings);
+    let mut survey = defaults::Survey::new(&resource.settings);
+    let unknown_fields = validate::message(object.message, object.bytes(), nesting, &mut survey)?;
+    if survey.may_change(object) {
+        defaults::apply_all(object, &resource.settings);
+    }
     let (needs_defaults, is_converted) = (object.is_changed(), source.is_converted());
     let served = source.convert(resource)?;
     if is_converted {
-        validate::message(served.message, &served.bytes, nesting)?;
+        validate::message(served.message, &served.bytes, nesting, &mut ())?;
     }
     Ok(Checked {
         unknown_fields: unknown_fields || served.dropped_fields,

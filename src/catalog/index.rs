@@ -92,7 +92,7 @@ fn describe(
     value: &[u8],
     nesting: Nesting,
 ) -> Result<Description, DecodeError> {
-    let mut terms = Vec::new();
+    let mut terms = Vec::with_capacity(16);
     let codec::Checked {
         unknown_fields,
         needs_defaults,
@@ -107,7 +107,13 @@ fn describe(
             needs_defaults,
         },
     )?;
-    object.for_each_label(|key, value| terms.push(label_term(key, value)));
+    // A default may give a field one value in one release, and another in the next.
+    let fields = resource.map(|it| if needs_defaults { &[] } else { &it.fields[..] });
+    let mut summary = fields.map(|fields| summary::Writer::new(&object, fields));
+    object.for_each_label(|key, value| {
+        terms.push(label_term(key, value));
+        summary.iter_mut().for_each(|it| it.label(key, value));
+    });
     terms.extend(
         resource
             .and_then(Resource::node_field)
@@ -117,16 +123,6 @@ fn describe(
         let service = object.field(&SelectableField::text("spec.service.name"));
         terms.extend((!service.is_empty()).then(aggregated_term));
     }
-    // A default may give a field one value in one release, and another in the next.
-    let summary = resource.map_or_else(Box::default, |resource| {
-        summary::write(
-            &object,
-            if needs_defaults {
-                &[]
-            } else {
-                &resource.fields
-            },
-        )
-    });
+    let summary = summary.map_or_else(Box::default, summary::Writer::finish);
     Ok(Description { terms, summary })
 }

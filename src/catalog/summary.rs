@@ -10,21 +10,39 @@ use crate::api::options::Selection;
 use crate::api::resource::SelectableField;
 use crate::codec::Object;
 
-/// Empty if some text is too long for it.
-pub(super) fn write(object: &Object, fields: &[SelectableField]) -> Box<str> {
-    let (mut out, mut fits) = (String::with_capacity(512), true);
-    let mut count = |count: usize, out: &mut String| {
-        fits &= count < 0x80;
-        out.push(char::from(count as u8));
-    };
-    count(fields.len(), &mut out);
-    let mut push = |text: &str| {
-        count(text.len(), &mut out);
-        out.push_str(text);
-    };
-    fields.iter().for_each(|field| push(&object.field(field)));
-    object.for_each_label(|key, value| [key, value].into_iter().for_each(&mut push));
-    if fits { &out[..] } else { "" }.into()
+pub(super) struct Writer {
+    out: String,
+    fits: bool,
+}
+
+impl Writer {
+    pub fn new(object: &Object, fields: &[SelectableField]) -> Self {
+        let (out, fits) = (String::with_capacity(512), true);
+        let mut writer = Self { out, fits };
+        writer.count(fields.len());
+        fields.iter().for_each(|it| writer.text(&object.field(it)));
+        writer
+    }
+
+    pub fn label(&mut self, key: &str, value: &str) {
+        self.text(key);
+        self.text(value);
+    }
+
+    /// Empty if some text was too long for it.
+    pub fn finish(self) -> Box<str> {
+        if self.fits { &self.out[..] } else { "" }.into()
+    }
+
+    fn count(&mut self, count: usize) {
+        self.fits &= count < 0x80;
+        self.out.push(char::from(count as u8));
+    }
+
+    fn text(&mut self, text: &str) {
+        self.count(text.len());
+        self.out.push_str(text);
+    }
 }
 
 /// `None` if the summary cannot tell. `fields` are those of the resource that it was written for.

@@ -1,8 +1,8 @@
 //! What kube-apiserver changes in an object each time that it reads one from etcd.
 //!
 //! That is the defaults of the stored version, what a trip through the internal type evens out,
-//! and the storage's decorator. The facts are in [`core`] and [`groups`]. One walk both finds out
-//! whether a value needs anything and applies it, so the two cannot disagree.
+//! and the storage's decorator. The facts are in [`core`] and [`groups`]. A [`Survey`] finds out
+//! whether a value needs anything by trying those same rules.
 
 mod core;
 mod groups;
@@ -10,6 +10,7 @@ mod image;
 mod pod;
 mod rule;
 mod service;
+mod survey;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +18,7 @@ use std::sync::LazyLock;
 
 pub use self::groups::AUTOSCALER_ANNOTATIONS;
 use self::rule::Rule;
+pub use self::survey::Survey;
 use super::draft::Draft;
 use super::quantity;
 use super::schema::{self, Message, Shape, Type};
@@ -39,6 +41,8 @@ struct Plan {
     nested: u64,
     /// Those of them that exist in Go even when protobuf lacks them.
     structs: u64,
+    /// Those of them whose occurrences merge into one message.
+    merging: u64,
 }
 
 /// A rule, with what tells at a glance that it has nothing to do.
@@ -57,8 +61,12 @@ pub fn apply(object: &mut Draft<'_>, minor: u32, settings: &Settings) {
 /// Applies the defaults of all supported releases at once. If that changes nothing, then no rule
 /// found anything to do, and so no single release would.
 pub fn apply_all(object: &mut Draft<'_>, settings: &Settings) {
-    let applies = &|rule: &Rule| (OLDEST_MINOR..=NEWEST_MINOR).any(|m| rule.holds_in(m, settings));
+    let applies = &|rule: &Rule| holds_in_any_release(rule, settings);
     Walk { settings, applies }.object(object);
+}
+
+fn holds_in_any_release(rule: &Rule, settings: &Settings) -> bool {
+    (OLDEST_MINOR..=NEWEST_MINOR).any(|minor| rule.holds_in(minor, settings))
 }
 
 struct Walk<'a> {
@@ -69,6 +77,10 @@ struct Walk<'a> {
 impl Walk<'_> {
     fn object(&self, object: &mut Draft<'_>) {
         self.message(object, Nesting::MOST);
+        self.decorate(object);
+    }
+
+    fn decorate(&self, object: &mut Draft<'_>) {
         for rule in &PLANS[object.message.id.index()].decorators {
             rule.apply(object, self);
         }
@@ -80,11 +92,7 @@ impl Walk<'_> {
         let Ok(depth) = depth.descend() else { return };
         let (message, mut set) = (draft.message, draft.set_fields());
         let plan = &PLANS[message.id.index()];
-        for step in &plan.steps {
-            if draft.is_changed() || (set & step.fills == 0 && set & step.alters == step.alters) {
-                step.rule.apply(draft, self);
-            }
-        }
+        self.own(draft, plan, set);
         if draft.is_changed() {
             set = draft.set_fields();
         }
@@ -95,6 +103,15 @@ impl Walk<'_> {
             match field.ty {
                 Type::Quantity => draft.rewrite(field, quantity::canonical),
                 _ => draft.edit_field(field, &mut |inner| self.message(inner, depth)),
+            }
+        }
+    }
+
+    /// The rules of the message itself, whose fields in `set` are set.
+    fn own(&self, draft: &mut Draft<'_>, plan: &Plan, set: u64) {
+        for step in &plan.steps {
+            if draft.is_changed() || (set & step.fills == 0 && set & step.alters == step.alters) {
+                step.rule.apply(draft, self);
             }
         }
     }
@@ -143,6 +160,7 @@ fn plans() -> Vec<Plan> {
             spreading |= plan.nested != nested;
             plan.nested = nested;
             plan.structs = nested & mask(message, &|field| field.shape == Shape::Value);
+            plan.merging = plan.structs | nested & mask(message, &|it| it.shape == Shape::Pointer);
         }
     }
     plans

@@ -18,8 +18,11 @@ const FIELD_SET_KEY: &[u8] = br#""fieldsV1":"#;
 const SHORTEST_RUN: usize = 64;
 
 pub struct Delta {
-    /// The item without its runs.
+    /// The item without its runs and its tail.
     own: Box<[u8]>,
+    /// The last bytes of the item. They are apart so that the size of `own` is a power of two: the
+    /// allocator rounds other sizes up, by a tenth on average.
+    tail: Box<[u8]>,
     runs: Box<[Run]>,
 }
 
@@ -38,6 +41,11 @@ impl Delta {
         };
         runs.retain(|run| run.of_value.len() >= SHORTEST_RUN);
         let shared: usize = runs.iter().map(|run| run.of_value.len()).sum();
+        let unshared = item.len() - shared;
+        let after_runs = |last: &Run| item.len() - last.at - last.of_value.len();
+        let tail = Some(beyond_power_of_two(unshared))
+            .filter(|&tail| runs.last().is_some_and(|last| after_runs(last) >= tail));
+        let (item, tail) = item.split_at(item.len() - tail.unwrap_or(0));
         let (mut own, mut done) = (Vec::with_capacity(item.len() - shared), 0);
         for run in &runs {
             own.extend_from_slice(&item[done..run.at]);
@@ -46,6 +54,7 @@ impl Delta {
         own.extend_from_slice(&item[done..]);
         Self {
             own: own.into(),
+            tail: tail.into(),
             runs: runs.into(),
         }
     }
@@ -60,10 +69,14 @@ impl Delta {
         Cow::Owned(item)
     }
 
+    pub fn item_len(&self) -> usize {
+        let shared: usize = self.runs.iter().map(|run| run.of_value.len()).sum();
+        self.own.len() + self.tail.len() + shared
+    }
+
     /// Appends that item.
     pub fn write(&self, value: &[u8], out: &mut Vec<u8>) {
-        let shared: usize = self.runs.iter().map(|run| run.of_value.len()).sum();
-        out.reserve(self.own.len() + shared);
+        out.reserve(self.item_len());
         let (start, mut own) = (out.len(), &*self.own);
         for run in &self.runs {
             let (before, after) = own.split_at(start + run.at - out.len());
@@ -72,11 +85,20 @@ impl Delta {
             own = after;
         }
         out.extend_from_slice(own);
+        out.extend_from_slice(&self.tail);
     }
 
     /// The bytes that it holds on the heap.
     pub fn footprint(&self) -> usize {
-        self.own.len() + size_of_val(&*self.runs)
+        self.own.len() + self.tail.len() + size_of_val(&*self.runs)
+    }
+}
+
+/// Small sizes waste too little to be worth a second allocation.
+fn beyond_power_of_two(len: usize) -> usize {
+    match len {
+        ..2048 => 0,
+        _ => len - (1 << len.ilog2()),
     }
 }
 

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use super::schema::{Field, Message, Shape, Type};
+use super::schema::{Field, Message, Shape, Type, split_path};
 use super::to_protobuf;
 use super::wire::{self, DELIMITED, Reader, Record};
 
@@ -53,7 +53,7 @@ impl<'a> Draft<'a> {
         let (mut reader, mut set) = (Reader::new(&self.bytes), 0);
         while let Ok(Some(record)) = reader.read() {
             if let Some((index, field)) = self.message.numbered(record.number) {
-                set = set & !(1 << index) | u64::from(!is_zero(field, record.payload)) << index;
+                set = note_set(set, index, field, record.payload);
             }
         }
         set
@@ -111,6 +111,15 @@ impl<'a> Draft<'a> {
         entries
     }
 
+    /// Whether `test` holds for some key of a map.
+    pub fn any_key(&self, path: &str, test: impl Fn(&[u8]) -> bool) -> bool {
+        let mut found = false;
+        visit(self.message, &self.bytes, path, &mut |_, payload| {
+            found = found || wire::entry(payload).is_ok_and(|[key, _]| test(key));
+        });
+        found
+    }
+
     /// The value of one key in a map.
     pub fn entry(&self, path: &str, key: &[u8]) -> Option<&[u8]> {
         let mut found = None;
@@ -126,7 +135,7 @@ impl<'a> Draft<'a> {
 
     /// Edits each message at the path. A nil pointer on the way leads to none.
     pub fn edit(&mut self, path: &str, change: &mut dyn FnMut(&mut Draft<'_>)) {
-        let (name, rest) = path.split_once('.').unwrap_or((path, ""));
+        let (name, rest) = split_path(path);
         match self.message.named(name) {
             Some(field) if rest.is_empty() => self.edit_field(field, change),
             Some(field) => self.edit_field(field, &mut |inner| inner.edit(rest, change)),
@@ -301,6 +310,13 @@ fn records(field: &Field, payloads: impl IntoIterator<Item = impl AsRef<[u8]>>) 
     out
 }
 
+/// Adds one record to the result of [`Draft::set_fields`]. Of a field's records, the last counts.
+#[inline(always)]
+pub fn note_set(set: u64, index: usize, field: &Field, payload: &[u8]) -> u64 {
+    set & !(1 << index) | u64::from(!is_zero(field, payload)) << index
+}
+
+#[inline(always)]
 fn is_zero(field: &Field, payload: &[u8]) -> bool {
     field.shape == Shape::Value
         && match field.wire_type {
@@ -317,7 +333,7 @@ fn visit<'a>(
     path: &str,
     found: &mut dyn FnMut(&'static Field, &'a [u8]),
 ) {
-    let (name, rest) = path.split_once('.').unwrap_or((path, ""));
+    let (name, rest) = split_path(path);
     let Some(field) = message.named(name) else {
         return;
     };

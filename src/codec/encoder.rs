@@ -9,6 +9,7 @@ mod status;
 use std::sync::Arc;
 
 use frame::Frame;
+pub use frame::Item;
 pub use status::{error_event, status};
 
 use super::error::{DecodeError, Fault};
@@ -173,7 +174,7 @@ impl Encoder {
     }
 
     /// The body of a get.
-    pub fn object(&self, item: &[u8], resource_version: i64, out: &mut Vec<u8>) {
+    pub fn object(&self, item: impl Item, resource_version: i64, out: &mut Vec<u8>) {
         self.object.body(item, resource_version, out);
     }
 
@@ -230,8 +231,7 @@ impl Encoder {
         out: &mut Vec<u8>,
     ) -> Result<(), DecodeError> {
         self.with_splice(value.into(), resource_version, |item| {
-            let write = |out: &mut Vec<u8>| item.write(out);
-            self.object.protobuf_event(kind, item.len(), write, out);
+            self.object.event(kind, item, resource_version, out)
         })
     }
 
@@ -297,7 +297,7 @@ impl Encoder {
     }
 
     /// One framed watch event. `kind` is `ADDED`, `MODIFIED`, `DELETED` or `BOOKMARK`.
-    pub fn event(&mut self, kind: &str, item: &[u8], resource_version: i64, out: &mut Vec<u8>) {
+    pub fn event(&mut self, kind: &str, item: impl Item, resource_version: i64, out: &mut Vec<u8>) {
         self.object.event(kind, item, resource_version, out);
         // Only a watch's first Table names its columns, except that of APIServices.
         if let Frame::Table { columns, .. } = &mut self.object

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::convert::{self, Conversion, Source};
 use super::error::DecodeError;
-use super::schema::{Message, Shape, Type};
+use super::schema::{Message, Shape, Type, split_path};
 use super::stored::{Header, Metadata, Stored, StoredValue, Text, find_kind};
 use super::wire::{self, payloads};
 use super::{custom, defaults, json, to_json, tree};
@@ -225,10 +225,6 @@ fn served_tree(resource: Option<&Resource>, text: &[u8]) -> Option<Value> {
         Some((resource, definition)) => custom::to_served(resource, definition, text).ok(),
         None => tree::parse(text).ok(),
     }
-}
-
-fn split_path(path: &str) -> (&str, &str) {
-    path.split_once('.').unwrap_or((path, ""))
 }
 
 /// The string, number or flag in the field `name`, or at the path `rest` below it.

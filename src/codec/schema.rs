@@ -173,6 +173,16 @@ pub fn split_api_version(api_version: &str) -> (&str, &str) {
     api_version.split_once('/').unwrap_or(("", api_version))
 }
 
+/// The first name of a path, and what follows its dot.
+#[inline]
+pub fn split_path(path: &str) -> (&str, &str) {
+    // On texts this short, `split_once` takes longer to set up than this to finish.
+    match path.bytes().position(|byte| byte == b'.') {
+        Some(dot) => (&path[..dot], &path[dot + 1..]),
+        None => (path, ""),
+    }
+}
+
 impl Message {
     /// The field with this number, and its index in `fields`.
     #[inline]

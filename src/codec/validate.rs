@@ -3,41 +3,74 @@
 //! Whatever passes here, `to_json` can write: the two share their readers of special types, and
 //! this walk visits every record, overwritten ones too.
 
+use super::draft::note_set;
 use super::error::Fault;
 use super::schema::{Field, Message, Shape, Type};
 use super::wire::{self, DELIMITED, Reader, Record, VARINT};
 use super::{json, time};
 use crate::api::nesting::Nesting;
 
+/// Is shown each sound message and quantity, the inner ones first.
+pub trait Observer {
+    fn message(&mut self, _: &'static Message, _: &[u8], _: Fields) {}
+    fn quantity(&mut self, _: &[u8]) {}
+}
+
+impl Observer for () {}
+
+/// What a message holds. Bit `i` stands for its `fields[i]`.
+#[derive(Default, Clone, Copy)]
+pub struct Fields {
+    pub present: u64,
+    /// These occur more than once.
+    pub repeated: u64,
+    /// As in [`Draft::set_fields`](super::draft::Draft::set_fields).
+    pub set: u64,
+}
+
 /// Returns whether the message has fields that the schema lacks.
-pub fn message(message: &Message, bytes: &[u8], nesting: Nesting) -> Result<bool, Fault> {
+pub fn message(
+    message: &'static Message,
+    bytes: &[u8],
+    nesting: Nesting,
+    observer: &mut impl Observer,
+) -> Result<bool, Fault> {
     let mut walk = Walk {
         unknown_fields: false,
+        observer,
     };
     walk.message(message, bytes, nesting)?;
     Ok(walk.unknown_fields)
 }
 
-struct Walk {
+struct Walk<'a, O> {
     unknown_fields: bool,
+    observer: &'a mut O,
 }
 
-impl Walk {
-    fn message(&mut self, message: &Message, bytes: &[u8], depth: Nesting) -> Result<(), Fault> {
-        if bytes.is_empty() {
-            return Ok(());
+impl<O: Observer> Walk<'_, O> {
+    fn message(
+        &mut self,
+        message: &'static Message,
+        bytes: &[u8],
+        mut depth: Nesting,
+    ) -> Result<(), Fault> {
+        if !bytes.is_empty() {
+            depth = depth.descend()?;
         }
-        let depth = depth.descend()?;
-        let mut reader = Reader::new(bytes);
+        let (mut reader, mut fields) = (Reader::new(bytes), Fields::default());
         while let Some(record) = reader.read()? {
-            match message.numbered(record.number) {
-                Some((_, field)) => {
-                    self.record(field, record, depth)
-                        .map_err(|fault| fault.within(field.name))?;
-                }
-                None => self.unknown_fields |= !message.retired.contains(&record.number),
-            }
+            let Some((index, field)) = message.numbered(record.number) else {
+                self.unknown_fields |= !message.retired.contains(&record.number);
+                continue;
+            };
+            fields.repeated |= fields.present & 1 << index;
+            fields.present |= 1 << index;
+            fields.set = note_set(fields.set, index, field, record.payload);
+            self.record(field, record, depth)
+                .map_err(|fault| fault.within(field.name))?;
         }
+        self.observer.message(message, bytes, fields);
         Ok(())
     }
 
@@ -61,7 +94,11 @@ impl Walk {
             Type::Message(id) => self.message(id.get(), payload, depth),
             Type::Double => double(payload).map(drop),
             Type::Time | Type::MicroTime => time::read(ty, payload).map(drop),
-            Type::Quantity => wire::leading(payload, [DELIMITED]).map(drop),
+            Type::Quantity => {
+                wire::leading(payload, [DELIMITED])?;
+                self.observer.quantity(payload);
+                Ok(())
+            }
             Type::IntOrString => int_or_string(payload).map(drop),
             Type::Json => match wire::leading(payload, [DELIMITED])? {
                 [[]] => Ok(()),

@@ -207,10 +207,18 @@ pub fn for_each_element<'a>(
 
 /// The payloads of one field, up to the first flaw.
 pub fn payloads(message: &[u8], number: u32) -> impl Iterator<Item = &[u8]> {
-    let mut reader = Reader::new(message);
-    std::iter::from_fn(move || reader.read().ok().flatten())
-        .filter(move |record| record.number == number)
-        .map(|record| record.payload)
+    let mut unread = Reader::new(message);
+    std::iter::from_fn(move || {
+        // A copy stays in registers.
+        let mut reader = std::mem::replace(&mut unread, Reader::new(&[]));
+        loop {
+            let record = reader.read().ok()??;
+            if record.number == number {
+                unread = reader;
+                return Some(record.payload);
+            }
+        }
+    })
 }
 
 /// A field of message type. Protobuf merges its occurrences, which is to concatenate them.

@@ -181,8 +181,8 @@ impl Rule {
                 }
             }
             Action::DropAnnotations(keys) => {
-                let present = draft.entries("metadata.annotations");
-                if keys.iter().any(|key| present.contains_key(key.as_bytes())) {
+                let is_dropped = |found: &[u8]| keys.iter().any(|key| key.as_bytes() == found);
+                if draft.any_key("metadata.annotations", is_dropped) {
                     for key in keys {
                         draft.put_entry("metadata.annotations", key.as_bytes(), None);
                     }

@@ -4,6 +4,7 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 
+use fastrand::Rng;
 use support::{SEED, SEEDED_RUNS, seeded};
 
 use super::rule::Action;
@@ -12,7 +13,7 @@ use crate::api::builtin;
 use crate::api::resource::Resource;
 use crate::codec::convert::Source;
 use crate::codec::stored::Stored;
-use crate::codec::{check, to_json};
+use crate::codec::{check, to_json, validate, wire};
 
 /// Each seeded value with the resource that it is served as, in every run.
 fn cases() -> Vec<(Resource, Vec<u8>)> {
@@ -121,6 +122,71 @@ fn a_value_that_passes_as_needing_nothing_is_changed_by_no_release() {
         }
     }
     assert!(outcomes.iter().all(|count| *count > 200), "{outcomes:?}");
+}
+
+/// Drops, empties or repeats one record, at any depth.
+fn with_one_edit(message: &Message, bytes: &[u8], random: &mut Rng) -> Vec<u8> {
+    let mut reader = wire::Reader::new(bytes);
+    let records = Vec::from_iter(std::iter::from_fn(|| reader.read().unwrap()));
+    // Larger records hold more, and are chosen more often.
+    let (mut at, mut out) = (random.usize(..bytes.len().max(1)), Vec::new());
+    for record in records {
+        let start = out.len();
+        wire::put_record(record, &mut out);
+        let (chosen, len) = (at, out.len() - start);
+        at = at.wrapping_sub(len);
+        let Some((_, field)) = message.numbered(record.number).filter(|_| chosen < len) else {
+            continue;
+        };
+        out.truncate(start);
+        let empty: &[u8] = if record.wire_type == wire::VARINT {
+            &[0]
+        } else {
+            &[]
+        };
+        let mut put =
+            |payload: &[u8]| wire::put_record(wire::Record { payload, ..record }, &mut out);
+        match (field.message(), random.u8(..3)) {
+            (Some(inner), _) if field.shape != Shape::Map && random.u8(..8) > 0 => {
+                put(&with_one_edit(inner, record.payload, random));
+            }
+            (_, 0) => {}
+            (_, 1) => put(empty),
+            _ => [record.payload, empty].into_iter().for_each(put),
+        }
+    }
+    out
+}
+
+/// A seeded object lacks many defaults at once, so it would hide a survey that misses some.
+#[test]
+fn the_survey_finds_the_one_default_that_an_object_lacks() {
+    let (mut random, mut outcomes) = (Rng::with_seed(1), [0; 2]);
+    for (resource, value) in cases().into_iter().step_by(5) {
+        let (settings, stored) = (&resource.settings, Stored::open(&value).unwrap());
+        let mut whole = Source::open(&resource, stored, Nesting::MOST)
+            .unwrap()
+            .object;
+        apply_all(&mut whole, settings);
+        for _ in 0..10 {
+            let edited = with_one_edit(whole.message, whole.bytes(), &mut random);
+            let (mut object, mut survey) =
+                (Draft::new(whole.message, &edited), Survey::new(settings));
+            if validate::message(whole.message, &edited, Nesting::MOST, &mut survey).is_ok() {
+                let may_change = survey.may_change(&object);
+                apply_all(&mut object, settings);
+                let shown = edited.escape_ascii();
+                assert!(
+                    may_change || !object.is_changed(),
+                    "{}: {shown}",
+                    resource.kind
+                );
+                outcomes[0] += usize::from(!may_change);
+                outcomes[1] += usize::from(object.is_changed());
+            }
+        }
+    }
+    assert!(outcomes.iter().all(|count| *count > 500), "{outcomes:?}");
 }
 
 /// The seeded objects cannot show this for the releases that are only read.

@@ -1,6 +1,7 @@
 //! The bytes around items: an object's envelope, a list's head and tail, a watch event.
 
 use super::{Format, ListMeta};
+use crate::codec::splice::Splice;
 use crate::codec::stored::MAGIC;
 use crate::codec::{json, to_json, wire};
 
@@ -10,8 +11,34 @@ pub const ITEMS: u32 = 2;
 /// An envelope's empty contentEncoding and contentType.
 const ENVELOPE_END: &[u8] = b"\x1a\x00\x22\x00";
 
-/// Room for what surrounds an event's item, so that the item is copied once.
+/// Room for what surrounds an item, so that the item is copied once.
 const USUAL_FRAME: usize = 160;
+
+/// An item that can be put together where it is needed, which spares it a copy.
+pub trait Item {
+    fn size(&self) -> usize;
+    fn write(self, out: &mut Vec<u8>);
+}
+
+impl<T: AsRef<[u8]> + ?Sized> Item for &T {
+    fn size(&self) -> usize {
+        self.as_ref().len()
+    }
+
+    fn write(self, out: &mut Vec<u8>) {
+        out.extend_from_slice(self.as_ref());
+    }
+}
+
+impl Item for Splice<'_> {
+    fn size(&self) -> usize {
+        self.len()
+    }
+
+    fn write(self, out: &mut Vec<u8>) {
+        Splice::write(&self, out);
+    }
+}
 
 /// How one kind, of objects or of lists, is named in a reply.
 #[derive(Debug)]
@@ -50,13 +77,16 @@ impl Frame {
         }
     }
 
-    fn object(&self, item: &[u8], resource_version: i64, out: &mut Vec<u8>) {
+    fn object(&self, item: impl Item, resource_version: i64, out: &mut Vec<u8>) {
         match self {
             Self::Json { opening } => {
-                out.extend_from_slice(opening);
-                out.extend_from_slice(item.get(1..).unwrap_or_default());
+                let (last, start) = opening.split_last().expect("an opening is not empty");
+                out.extend_from_slice(start);
+                let brace = out.len();
+                item.write(out);
+                out[brace] = *last;
             }
-            Self::Custom { .. } | Self::Metadata { .. } => out.extend_from_slice(item),
+            Self::Custom { .. } | Self::Metadata { .. } => item.write(out),
             Self::Table { .. } => {
                 self.list_start(
                     &ListMeta {
@@ -67,60 +97,38 @@ impl Frame {
                     out,
                 );
                 out.push(b'[');
-                out.extend_from_slice(item);
+                item.write(out);
                 out.extend_from_slice(b"]}");
             }
             Self::Protobuf { opening } => {
                 out.extend_from_slice(opening);
-                wire::put_bytes(2, item, out);
+                wire::put_header(2, item.size(), out);
+                item.write(out);
                 out.extend_from_slice(ENVELOPE_END);
             }
         }
     }
 
-    pub fn body(&self, item: &[u8], resource_version: i64, out: &mut Vec<u8>) {
+    pub fn body(&self, item: impl Item, resource_version: i64, out: &mut Vec<u8>) {
+        out.reserve(item.size() + USUAL_FRAME);
         self.object(item, resource_version, out);
         if !matches!(self, Self::Protobuf { .. }) {
             out.push(b'\n');
         }
     }
 
-    pub fn event(&self, kind: &str, item: &[u8], resource_version: i64, out: &mut Vec<u8>) {
-        if matches!(self, Self::Protobuf { .. }) {
-            return self.protobuf_event(kind, item.len(), |out| out.extend_from_slice(item), out);
+    pub fn event(&self, kind: &str, item: impl Item, resource_version: i64, out: &mut Vec<u8>) {
+        out.reserve(item.size() + USUAL_FRAME);
+        if let Self::Protobuf { opening } = self {
+            let object_len = opening.len() + wire::bytes_len(2, item.size()) + ENVELOPE_END.len();
+            protobuf_event_start(kind, object_len, out);
+            return self.object(item, resource_version, out);
         }
-        out.reserve(item.len() + USUAL_FRAME);
         out.extend_from_slice(br#"{"type":"#);
         json::write_string(kind.as_bytes(), out);
         out.extend_from_slice(br#","object":"#);
         self.object(item, resource_version, out);
         out.extend_from_slice(b"}\n");
-    }
-
-    /// An event whose item, of `len` bytes, `write` appends. Other frames than protobuf add nothing.
-    pub fn protobuf_event(
-        &self,
-        kind: &str,
-        len: usize,
-        write: impl FnOnce(&mut Vec<u8>),
-        out: &mut Vec<u8>,
-    ) {
-        let Self::Protobuf { opening } = self else {
-            return;
-        };
-        out.reserve(len + USUAL_FRAME);
-        let object_len = opening.len() + wire::bytes_len(2, len) + ENVELOPE_END.len();
-        let extension_len = wire::bytes_len(1, object_len);
-        let event_len = wire::bytes_len(1, kind.len()) + wire::bytes_len(2, extension_len);
-        // etcd holds no value near 4 GiB.
-        out.extend_from_slice(&(event_len as u32).to_be_bytes());
-        wire::put_bytes(1, kind.as_bytes(), out);
-        wire::put_header(2, extension_len, out);
-        wire::put_header(1, object_len, out);
-        out.extend_from_slice(opening);
-        wire::put_header(2, len, out);
-        write(out);
-        out.extend_from_slice(ENVELOPE_END);
     }
 
     /// The body of a list that Go has put nothing into, not even a revision. A table has none.
@@ -219,6 +227,16 @@ impl Frame {
             Self::Protobuf { .. } => out.extend_from_slice(ENVELOPE_END),
         }
     }
+}
+
+fn protobuf_event_start(kind: &str, object_len: usize, out: &mut Vec<u8>) {
+    let extension_len = wire::bytes_len(1, object_len);
+    let event_len = wire::bytes_len(1, kind.len()) + wire::bytes_len(2, extension_len);
+    // etcd holds no value near 4 GiB.
+    out.extend_from_slice(&(event_len as u32).to_be_bytes());
+    wire::put_bytes(1, kind.as_bytes(), out);
+    wire::put_header(2, extension_len, out);
+    wire::put_header(1, object_len, out);
 }
 
 fn write_resource_version(meta: &ListMeta, out: &mut Vec<u8>) {
