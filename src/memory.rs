@@ -13,7 +13,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 pub use self::account::{Account, HangUp};
-pub use self::allocator::{configure_allocator, release_periodically, release_when_idle, resident};
+pub use self::allocator::{
+    configure_allocator, release_now, release_periodically, release_when_idle, resident,
+};
 pub use self::replies::ReplyBudget;
 
 /// What an idle connection takes, with TLS.

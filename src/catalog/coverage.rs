@@ -133,5 +133,5 @@ impl Catalog {
 
 fn has_objects(served: &Served) -> bool {
     let view = served.store.view();
-    view.is_ok_and(|state| state.snapshot().range(&served.range()).next().is_some())
+    view.is_ok_and(|state| state.snapshot().has_prefix(&served.folder))
 }

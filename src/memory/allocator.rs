@@ -33,6 +33,11 @@ pub fn release_when_idle() {
     }
 }
 
+/// After work that has left large buffers behind, such as a list.
+pub fn release_now() {
+    mimalloc::collect(true);
+}
+
 /// Runs for ever.
 pub async fn release_periodically() {
     loop {

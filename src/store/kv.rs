@@ -2,10 +2,10 @@
 
 use std::fmt;
 use std::ops::{Bound, Deref};
-use std::sync::Arc;
 
 use bytes::Bytes;
 use etcd_client::proto::PbKeyValue;
+use triomphe::ThinArc;
 
 /// A point in etcd's history. Kubernetes calls it a resourceVersion.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -28,16 +28,18 @@ impl fmt::Display for Revision {
 }
 
 /// Any bytes, ordered as etcd orders them. Displayed with everything but printable text escaped.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key(Arc<[u8]>);
+///
+/// It is one word, because the index holds a copy for each label of each object.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key(ThinArc<(), u8>);
 
 impl Key {
     pub fn new(bytes: impl AsRef<[u8]>) -> Self {
-        Self(bytes.as_ref().into())
+        Self(ThinArc::from_header_and_slice((), bytes.as_ref()))
     }
 
     pub fn join(&self, suffix: impl AsRef<[u8]>) -> Self {
-        Self([&self.0, suffix.as_ref()].concat().into())
+        Self::new([self, suffix.as_ref()].concat())
     }
 
     /// The least key greater than this one.
@@ -50,7 +52,13 @@ impl Deref for Key {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        &self.0
+        &self.0.slice
+    }
+}
+
+impl Default for Key {
+    fn default() -> Self {
+        Self::new([])
     }
 }
 
@@ -233,6 +241,11 @@ mod tests {
             end: Some(Key::new(end)),
         };
         assert_eq!(parts, [span("/r/", "/r/b/"), span("/r/b0", "/r0")]);
+    }
+
+    #[test]
+    fn keys_are_ordered_by_their_bytes_whatever_their_lengths() {
+        assert!(["", "a", "a\0", "aaa", "b"].map(Key::new).is_sorted());
     }
 
     #[test]

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use tonic::async_trait;
 
 pub use self::error::Error;
-pub use self::pager::Pager;
+pub use self::pager::{Pager, unordered_pages};
 use super::{Key, KeyRange, KeyValue, Revision};
 
 /// A keyspace with a history, which may have several members.

@@ -103,24 +103,29 @@ impl Batch {
         self.rest.retain(|changes| changes[0].revision <= revision);
         self.revision = self.revision.min(revision);
     }
+
+    /// Takes the next change, and gives what `read` makes of it.
+    pub fn next_with<T>(&mut self, mut read: impl FnMut(&Change) -> T) -> Option<T> {
+        loop {
+            let changes = self.rest.front()?;
+            let change = Some(&changes[self.passed]).filter(|change| self.filter.matches(change));
+            let read = change.map(&mut read);
+            self.passed += 1;
+            if self.passed == changes.len() {
+                self.rest.pop_front();
+                self.passed = 0;
+            }
+            if read.is_some() {
+                return read;
+            }
+        }
+    }
 }
 
 impl Iterator for Batch {
     type Item = Change;
 
     fn next(&mut self) -> Option<Change> {
-        loop {
-            let changes = self.rest.front()?;
-            let change = Some(&changes[self.passed]).filter(|change| self.filter.matches(change));
-            let change = change.cloned();
-            self.passed += 1;
-            if self.passed == changes.len() {
-                self.rest.pop_front();
-                self.passed = 0;
-            }
-            if change.is_some() {
-                return change;
-            }
-        }
+        self.next_with(Change::clone)
     }
 }

@@ -63,6 +63,8 @@ pub struct Entry {
     terms: Box<[Term]>,
     /// Whether they hold [`Term::UNREADABLE`]. Every scan asks, and so need not fetch them.
     is_unreadable: bool,
+    /// Every scan asks for this too, and so need not fetch the key.
+    size: usize,
     summary: Box<str>,
     id: Option<NonZeroU64>,
     charge: Charge,
@@ -83,9 +85,10 @@ impl Entry {
         terms.dedup();
         Arc::new(Self {
             charge: meter.charge(kv.size() + size_of_val(&*terms) + summary.len() + ENTRY_OVERHEAD),
+            size: kv.size(),
             kv,
             is_unreadable: terms.contains(&Term::UNREADABLE),
-            terms: terms.into(),
+            terms: terms[..].into(),
             summary,
             id: id.and_then(NonZeroU64::new),
         })
@@ -95,6 +98,10 @@ impl Entry {
     /// a value that is only passing through from etcd.
     pub fn id(&self) -> Option<NonZeroU64> {
         self.id
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
     }
 
     pub fn summary(&self) -> &str {

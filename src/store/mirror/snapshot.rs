@@ -8,7 +8,7 @@ use super::{Entry, Term};
 use crate::store::{Key, KeyRange, Revision};
 
 /// What a key takes in the tree of entries, or under one term in the index.
-const SLOT: usize = 48;
+const SLOT: usize = 40;
 
 /// The keys and values of one revision. No later write changes it.
 #[derive(Clone)]
@@ -53,6 +53,11 @@ impl Snapshot {
 
     pub fn get(&self, key: &Key) -> Option<&Arc<Entry>> {
         self.entries.get(key)
+    }
+
+    pub fn has_prefix(&self, prefix: &Key) -> bool {
+        let first = self.entries.get_next(prefix);
+        first.is_some_and(|(key, _)| key.starts_with(prefix))
     }
 
     /// The entries of `range`, in key order.

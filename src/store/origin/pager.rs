@@ -4,18 +4,22 @@
 //! requested range for each page. So a page is bounded twice: in keys, so that it is light even if
 //! every value is as large as etcd allows; and in its range, which ends soon after the page does.
 
-use std::collections::BTreeSet;
+mod window;
+
 use std::sync::Arc;
 
+use async_stream::try_stream;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{Stream, StreamExt};
+
+use self::window::Window;
 use super::{Connection, Error};
-use crate::store::{Key, KeyRange, KeyValue, Revision};
+use crate::store::{KeyRange, KeyValue, Revision};
 
 /// 60 MiB, if every value has etcd's default limit of 1.5 MiB.
 const PAGE_KEYS: usize = 40;
 /// After a page of large values, the next is cut to about this weight.
 const PAGE_BYTES: usize = 4 << 20;
-/// A request that made etcd count more keys than this was too wide.
-const MOST_COUNTED: usize = 12 * PAGE_KEYS;
 
 /// A clone continues from the same place.
 #[derive(Clone)]
@@ -28,52 +32,6 @@ pub struct Pager {
     window: Window,
 }
 
-/// Guesses where the next few hundred keys end, from the keys so far. Keys form a tree by their
-/// common prefixes; the window covers the present branch at some depth, and the branch after it.
-/// A wrong guess costs one request that is empty or wide, and never a key.
-#[derive(Clone, Default)]
-struct Window {
-    /// The positions at which neighbouring keys have been seen to differ.
-    forks: BTreeSet<usize>,
-    /// One of those. `None` leaves the request unbounded.
-    depth: Option<usize>,
-    last: Option<Key>,
-}
-
-impl Window {
-    /// Where a request that begins at `start` ends, if before the end of the range.
-    fn end(&self, start: &Key) -> Option<Key> {
-        let (depth, last) = (self.depth?, self.last.as_ref()?);
-        let byte = last.get(depth)?.checked_add(2)?;
-        Some(Key::new([&last[..depth], &[byte]].concat())).filter(|end| end > start)
-    }
-
-    /// Moves up from a depth that gives no window, as after the last branch of a fork.
-    fn next_end(&mut self, start: &Key) -> Option<Key> {
-        while self.depth.is_some() && self.end(start).is_none() {
-            self.widen();
-        }
-        self.end(start)
-    }
-
-    fn note(&mut self, key: &Key) {
-        if let Some(last) = self.last.replace(key.clone()) {
-            let common = last.iter().zip(key.iter()).take_while(|(a, b)| a == b);
-            self.forks.insert(common.count());
-        }
-    }
-
-    fn widen(&mut self) {
-        let above = |depth| self.forks.range(..depth).next_back().copied();
-        self.depth = self.depth.and_then(above);
-    }
-
-    fn narrow(&mut self) {
-        let below = self.forks.range(self.depth.map_or(0, |depth| depth + 1)..);
-        self.depth = below.copied().next().or(self.depth);
-    }
-}
-
 impl Pager {
     pub fn new(connection: Arc<dyn Connection>, range: KeyRange, revision: Revision) -> Self {
         Self {
@@ -83,6 +41,20 @@ impl Pager {
             page_keys: PAGE_KEYS / 4,
             window: Window::default(),
         }
+    }
+
+    /// Gives the later part of what is left to another pager, if the keys so far show a place to
+    /// cut that is outside the present window, and the values are small.
+    pub fn split(&mut self) -> Option<Self> {
+        let rest = self.rest.as_mut().filter(|_| self.page_keys == PAGE_KEYS)?;
+        let (cut, window) = self.window.split(rest)?;
+        let later = Some(rest.starting_at(cut.clone()));
+        rest.end = Some(cut);
+        Some(Self {
+            rest: later,
+            window,
+            ..self.clone()
+        })
     }
 
     /// The next page, of `at_most` keys or fewer. An empty one is the end.
@@ -103,16 +75,11 @@ impl Pager {
                 }
                 page => page?,
             };
-            page.values.iter().for_each(|kv| self.window.note(&kv.key));
+            self.window.learn(&page, keys);
             self.rest = match page.values.last() {
                 Some(last) if page.count > page.values.len() => Some(rest.after(&last.key)),
                 _ => end.map(|end| rest.starting_at(end)),
             };
-            if page.count > MOST_COUNTED {
-                self.window.narrow();
-            } else if page.count < keys {
-                self.window.widen();
-            }
             if !page.values.is_empty() {
                 let bytes: usize = page.values.iter().map(KeyValue::size).sum();
                 let fitting = PAGE_BYTES * page.values.len() / bytes.max(1);
@@ -124,14 +91,39 @@ impl Pager {
     }
 }
 
+/// The pages of several ranges, in no order. It asks for two at a time, so that etcd makes one
+/// while the other is on its way.
+pub fn unordered_pages(pagers: Vec<Pager>) -> impl Stream<Item = Result<Vec<KeyValue>, Error>> {
+    let ask = |mut pager: Pager| async move { (pager.next(usize::MAX).await, pager) };
+    try_stream! {
+        let mut waiting = pagers.into_iter();
+        let mut asked = FuturesUnordered::from_iter(waiting.next().map(ask));
+        while let Some((page, mut pager)) = asked.next().await {
+            let page = page?;
+            if page.is_empty() {
+                asked.extend(waiting.next().map(ask));
+                continue;
+            }
+            if asked.is_empty() {
+                asked.extend(pager.split().map(ask));
+            }
+            asked.push(ask(pager));
+            yield page;
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    use futures_util::TryStreamExt;
+
     use super::*;
+    use crate::store::Key;
     use crate::store::origin::Origin;
     use crate::store::origin::scripted::Scripted;
 
     /// Reads them all. Returns the keys that were counted for each key, and the keys for each request.
-    async fn cost(mut keys: Vec<Vec<u8>>) -> (f64, f64) {
+    async fn cost(mut keys: Vec<Vec<u8>>, in_order: bool) -> (f64, f64) {
         keys.sort();
         keys.dedup();
         let origin = Scripted::new();
@@ -142,14 +134,38 @@ mod tests {
             KeyRange::prefix(Key::default()),
             header.revision,
         );
-        let mut read = Vec::new();
-        while let page @ [_, ..] = &pager.next(usize::MAX).await.unwrap()[..] {
-            assert!(page.len() <= PAGE_KEYS);
-            read.extend(page.iter().map(|kv| kv.key.to_vec()));
+        let mut pages = Vec::new();
+        if in_order {
+            while let page @ [_, ..] = &pager.next(usize::MAX).await.unwrap()[..] {
+                pages.push(page.to_vec());
+            }
+        } else {
+            pages = unordered_pages(vec![pager]).try_collect().await.unwrap();
+            pages.sort_by(|a, b| a[0].key.cmp(&b[0].key));
         }
+        assert!(pages.iter().all(|page| page.len() <= PAGE_KEYS));
+        let read = Vec::from_iter(pages.iter().flatten().map(|kv| kv.key.to_vec()));
         assert!(read == keys, "it skipped or repeated a key");
         let (asked, total) = (origin.asked(), keys.len() as f64);
         (asked.counted as f64 / total, total / asked.ranges as f64)
+    }
+
+    #[tokio::test]
+    async fn unordered_pages_come_from_two_places_unless_the_values_are_large() {
+        for (size, is_split) in [(10, true), (PAGE_BYTES / PAGE_KEYS + 1, false)] {
+            let (origin, value) = (Scripted::new(), "v".repeat(size));
+            let key = |i: usize| format!("/r/{}/{:03}", i / 500 * 2, i % 500);
+            let keys = Vec::from_iter((0..1500).map(key));
+            origin.write(keys.iter().map(|key| (key, Some(&*value))));
+            let (connection, header) = origin.shared().await.unwrap();
+            let ranges = ["/r/", "/s/"].map(|prefix| KeyRange::prefix(Key::new(prefix)));
+            let pagers = ranges.map(|it| Pager::new(connection.clone(), it, header.revision));
+            let pages = unordered_pages(pagers.into()).try_concat().await.unwrap();
+            let mut read = Vec::from_iter(pages.iter().map(|kv| kv.key.to_string()));
+            assert_eq!(read != keys, is_split);
+            read.sort();
+            assert_eq!(read, keys);
+        }
     }
 
     #[tokio::test]
@@ -171,10 +187,11 @@ mod tests {
             }),
             ("binary", |_, random| random.u64(..).to_be_bytes().into()),
         ];
-        for (name, shape) in shapes {
+        for ((name, shape), in_order) in shapes.iter().flat_map(|it| [(*it, true), (*it, false)]) {
             let mut random = fastrand::Rng::with_seed(1);
             let mut keys = |count| Vec::from_iter((0..count).map(|i| shape(i, &mut random)));
-            let (small, large) = (cost(keys(20_000)).await, cost(keys(200_000)).await);
+            let small = cost(keys(20_000), in_order).await;
+            let large = cost(keys(200_000), in_order).await;
             println!("{name}: {small:.1?} and {large:.1?}");
             // With 256 branches at each fork, no depth gives a window of the right size for some
             // counts. The cost then rises and falls with the count, up to a bound.

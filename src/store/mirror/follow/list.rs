@@ -1,14 +1,19 @@
 //! Lists the prefix into a side buffer.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use futures_util::TryStreamExt;
 use tokio::sync::mpsc;
 
-use crate::memory::Charge;
+use crate::memory::{self, Charge};
 use crate::store::mirror::{Mirror, Snapshot};
-use crate::store::origin::{Connection, Error, Pager};
+use crate::store::origin::{Connection, Error, Pager, unordered_pages};
 use crate::store::{KeyValue, Revision};
+
+/// How far etcd's pages may be ahead of the indexing, so that neither waits for the other.
+const PAGES_AHEAD: usize = 16;
 
 /// Everything held at `revision` and the charge for it, or `None` if that passes the ceiling.
 ///
@@ -18,28 +23,42 @@ pub async fn run(
     mirror: &Arc<Mirror>,
     revision: Revision,
 ) -> Result<Option<(Snapshot, Charge)>, Error> {
-    let (pages, fetched) = mpsc::channel(1);
-    let fetch = async move {
-        for range in mirror.settings.held() {
-            let mut pager = Pager::new(connection.clone(), range, revision);
-            loop {
-                let page = pager.next(usize::MAX).await?;
-                if page.is_empty() || pages.send(page).await.is_err() {
-                    break;
-                }
-            }
-            if pages.is_closed() {
-                break;
-            }
-        }
-        Ok(())
-    };
-    let (fetching, indexed) = tokio::join!(fetch, index(mirror, fetched));
+    let (pages, fetched) = mpsc::channel(PAGES_AHEAD);
     mirror.listed_bytes.store(0, Relaxed);
-    fetching.and(indexed)
+    let (fits, indexed) = tokio::join!(
+        fetch(connection, mirror, revision, pages),
+        index(mirror, fetched)
+    );
+    mirror.listed_bytes.store(0, Relaxed);
+    memory::release_now();
+    if fits? { indexed } else { Ok(None) }
 }
 
-/// One page is indexed, off the runtime's threads, while etcd reads the next.
+/// Stops with `false` once the keys and values alone pass the ceiling.
+async fn fetch(
+    connection: &Arc<dyn Connection>,
+    mirror: &Mirror,
+    revision: Revision,
+    pages: mpsc::Sender<Vec<KeyValue>>,
+) -> Result<bool, Error> {
+    let pager = |range| Pager::new(connection.clone(), range, revision);
+    let pagers = mirror.settings.held().into_iter().map(pager).collect();
+    let (mut fetched, mut bytes) = (pin!(unordered_pages(pagers)), 0);
+    while let Some(page) = fetched.try_next().await? {
+        bytes += page.iter().map(KeyValue::size).sum::<usize>();
+        mirror.listed_bytes.fetch_max(bytes, Relaxed);
+        if bytes > mirror.settings.max_bytes {
+            return Ok(false);
+        }
+        // The indexing has ended, and its outcome says why.
+        if pages.send(page).await.is_err() {
+            break;
+        }
+    }
+    Ok(true)
+}
+
+/// Pages are indexed, off the runtime's threads, while etcd reads the next.
 async fn index(
     mirror: &Arc<Mirror>,
     mut pages: mpsc::Receiver<Vec<KeyValue>>,
@@ -48,14 +67,22 @@ async fn index(
     while let Some(page) = pages.recv().await {
         let indexer = mirror.clone();
         let indexing = tokio::task::spawn_blocking(move || {
-            indexer.fill(&mut snapshot, page);
-            snapshot
+            let mut next = Some(page);
+            while let Some(page) = next.take() {
+                indexer.fill(&mut snapshot, page);
+                stored.set(snapshot.values);
+                indexer
+                    .listed_bytes
+                    .fetch_max(snapshot.footprint(), Relaxed);
+                if snapshot.footprint() <= indexer.settings.max_bytes {
+                    next = pages.try_recv().ok();
+                }
+            }
+            (snapshot, stored, pages)
         });
-        snapshot = indexing
+        (snapshot, stored, pages) = indexing
             .await
             .map_err(|error| Error::Call(format!("indexing failed: {error}")))?;
-        stored.set(snapshot.values);
-        mirror.listed_bytes.store(snapshot.footprint(), Relaxed);
         if snapshot.footprint() > mirror.settings.max_bytes {
             return Ok(None);
         }
