@@ -14,6 +14,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
 use http::{HeaderMap, Request, Version};
@@ -102,7 +103,8 @@ impl Port {
         });
         tower::service_fn(move |request| {
             let answer = port.clone().answer(request);
-            async move { Ok::<_, Infallible>(answer.await) }
+            // Boxed, since it is large, and each layer around it would copy it.
+            Box::pin(answer).map(Ok::<_, Infallible>)
         })
     }
 

@@ -82,7 +82,7 @@ impl Api {
         let api = Arc::new(self);
         tower::service_fn(move |request: Request<Incoming>| {
             let api = api.clone();
-            // Boxed, so that a connection between requests does not keep room for the whole future.
+            // Boxed, since it is large, and each layer around it would copy it.
             Box::pin(async move { Ok::<_, Infallible>(api.handle(request).await) })
         })
     }
@@ -153,7 +153,7 @@ impl Api {
         let asked = Attributes::url(&verb, request.uri.path());
         self.access.permit(&exchange.caller, &asked).await?;
         if let Some(page) = discovery::Page::parse(request.uri.path()) {
-            return self.discovery(exchange, page).await;
+            return Box::pin(self.discovery(exchange, page)).await;
         }
         match request.uri.path().trim_end_matches('/') {
             "" => paths(exchange),

@@ -43,6 +43,8 @@ mod metrics;
 #[cfg(feature = "server")]
 mod net;
 #[cfg(feature = "server")]
+mod rare;
+#[cfg(feature = "server")]
 mod reads;
 #[cfg(feature = "server")]
 mod store;

@@ -4,11 +4,13 @@ mod cache;
 mod error;
 mod list;
 mod matches;
+mod recent;
 mod remainders;
 mod render;
 mod runs;
 mod scan;
 mod scope;
+mod shared_pages;
 mod watch;
 
 use std::sync::Arc;
@@ -24,6 +26,7 @@ use self::remainders::Remainders;
 pub use self::render::Renderer;
 pub use self::runs::{COMPRESSION, Run, Runs};
 pub use self::scope::Target;
+use self::shared_pages::SharedPages;
 pub use self::watch::{Event, EventKind, Watching};
 use crate::api::accept::Form;
 use crate::api::options::{At, Params};
@@ -55,6 +58,7 @@ pub struct Reads {
     catalog: Arc<Catalog>,
     cache: Arc<RenderCache>,
     remainders: Remainders,
+    shared_pages: SharedPages,
     settings: Settings,
     seats: Arc<Limit>,
     watchers: Arc<Limit>,
@@ -73,6 +77,7 @@ impl Reads {
             catalog,
             cache: Arc::new(RenderCache::new(settings.cache_budget)),
             remainders: Remainders::default(),
+            shared_pages: SharedPages::default(),
             settings,
             seats: Limit::of_seats("lists", settings.max_lists),
             watchers: Limit::new("watchers", settings.max_watchers),

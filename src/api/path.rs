@@ -24,7 +24,8 @@ pub struct ResourcePath {
 /// Parses a path with no query. `None` if it is not below an API version.
 pub fn parse(path: &str) -> Result<Option<ResourcePath>, Status> {
     let path = percent_decode_str(path).decode_utf8_lossy();
-    let parts: Vec<&str> = path.trim_end_matches('/').split('/').collect();
+    let mut parts = Vec::with_capacity(10);
+    parts.extend(path.trim_end_matches('/').split('/'));
     let (group, version, rest) = match parts[..] {
         ["", "api", version, ref rest @ ..] => ("", version, rest),
         ["", "apis", group, version, ref rest @ ..] if !group.is_empty() => (group, version, rest),

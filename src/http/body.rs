@@ -16,8 +16,9 @@ use crate::codec::{self, Pretty, yaml};
 use crate::reads::{Event, Listing, ReadError, Renderer, Watching};
 use crate::store::Entry;
 
-/// A chunk ends with the item that takes it past this size.
-pub const CHUNK: usize = 56 << 10;
+/// A chunk ends with the item that takes it past this size. hyper asks for another while it holds
+/// less than `--max-request-size`, so by default it holds only one.
+pub const CHUNK: usize = 64 << 10;
 pub const CHUNK_CAPACITY: usize = CHUNK + (16 << 10);
 
 /// The first chunk is made at once, so that a failure in it is still an error reply. A later one
@@ -157,13 +158,27 @@ pub fn events(
                 Some(Err(error)) => break error,
                 None => return,
             };
+            if let [Event::Object { kind, entry, revision }] = &events[..] {
+                let event = renderer.shared_event(*kind, entry, *revision);
+                drop(events);
+                match event {
+                    Ok(event) => yield event,
+                    Err(error) => break error,
+                }
+                continue;
+            }
+            if events.iter().map(stored_size).sum::<usize>() >= CHUNK / 2 {
+                out.reserve_exact(CHUNK_CAPACITY);
+            }
             for event in events {
                 if let Err(error) = write_event(&mut renderer, &event, &mut out) {
                     break 'events error;
                 }
                 if out.len() >= CHUNK {
-                    yield std::mem::replace(&mut out, Vec::with_capacity(CHUNK_CAPACITY)).into();
+                    yield std::mem::take(&mut out).into();
                     renderer.yield_in_watch(&watching).await;
+                    // Not before the client has made room: no budget counts it yet.
+                    out.reserve_exact(CHUNK_CAPACITY);
                 }
             }
             let last = std::mem::take(&mut out);
@@ -185,6 +200,13 @@ pub fn last_event(error: ReadError, renderer: &Renderer, served: &Served) -> Byt
     let mut out = Vec::new();
     codec::error_event(renderer.format(), &error.into_status().to_json(), &mut out);
     out.into()
+}
+
+fn stored_size(event: &Event) -> usize {
+    match event {
+        Event::Object { entry, .. } => entry.size(),
+        Event::Bookmark { .. } => 0,
+    }
 }
 
 fn write_event(renderer: &mut Renderer, event: &Event, out: &mut Vec<u8>) -> Result<(), ReadError> {

@@ -63,7 +63,7 @@ impl Api {
             (None, Ok(None)) if Page::parse(target).is_some() => {
                 if exchange.can_forward && !forwarder.apiserver.is_unreachable() {
                     let sent = forward(exchange, body, forwarder, Why::NonResource);
-                    match timeout(PATIENCE, sent).await {
+                    match Box::pin(timeout(PATIENCE, sent)).await {
                         Ok(Err(status)) if status.code != 503 => return Err(status.into()),
                         Ok(Ok(response)) => return Ok(response),
                         _ => exchange.verb = "other",
@@ -77,7 +77,7 @@ impl Api {
                 return certified_user(request).and(Err(fault)).map_err(Into::into);
             }
         };
-        match forward(exchange, body, forwarder, why).await {
+        match Box::pin(forward(exchange, body, forwarder, why)).await {
             // `kubectl apply` asks for this first, and shows only a refusal that is plain text.
             Err(refusal) if exchange.request.uri.path().starts_with("/openapi/") => {
                 Ok(reply::status_as_text(refusal))
@@ -121,7 +121,7 @@ async fn forward(
         certified: user.as_ref().map(|user| &user.info),
     };
     Notes::note_forwarding(request);
-    let response = Box::pin(forwarder.send(request, body, caller, why)).await?;
+    let response = forwarder.send(request, body, caller, why).await?;
     exchange.forwarded = true;
     Ok(response)
 }

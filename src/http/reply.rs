@@ -1,5 +1,7 @@
 //! The heads of replies, and the bodies that are small enough to make at once.
 
+use std::fmt::Write;
+
 use bytes::Bytes;
 use http::header::{
     ACCEPT, AGE, CACHE_CONTROL, CONNECTION, CONTENT_TYPE, HeaderName, RETRY_AFTER, USER_AGENT,
@@ -21,6 +23,7 @@ pub type Response = http::Response<Body>;
 
 const CACHE_STATUS: HeaderName = HeaderName::from_static("cache-status");
 const SERVER_TIMING: HeaderName = HeaderName::from_static("server-timing");
+const USUAL_HEADERS: usize = 10;
 
 /// How the caller wants a reply written.
 #[derive(Debug, Clone, Copy)]
@@ -67,6 +70,7 @@ impl Style {
 
     pub fn stream(self, watch: bool, body: Body) -> Response {
         let mut response = Response::new(body);
+        *response.headers_mut() = HeaderMap::with_capacity(USUAL_HEADERS);
         response.headers_mut().insert(
             CONTENT_TYPE,
             HeaderValue::from_static(self.media.content_type(watch)),
@@ -141,8 +145,8 @@ pub fn status_as_text(status: Status) -> Response {
 /// Says who answered, after how long a wait, and how old the answer may be.
 pub fn annotate(headers: &mut HeaderMap, trace: &Trace) {
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache, private"));
-    let micros = trace.waited.as_micros();
-    let timing = format!("wait;dur={}.{:03}", micros / 1000, micros % 1000);
+    let (micros, mut timing) = (trace.waited.as_micros() as u64, String::with_capacity(32));
+    _ = write!(timing, "wait;dur={}.{:03}", micros / 1000, micros % 1000);
     for (name, value) in [
         (CACHE_STATUS, trace.cache_status()),
         (SERVER_TIMING, timing),

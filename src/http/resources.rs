@@ -88,8 +88,7 @@ impl Api {
                 match verb {
                     Verb::Get => self.get(exchange, &mut target, params?, style).await,
                     _ => {
-                        self.collection(exchange, &mut target, params?, style, verb)
-                            .await
+                        Box::pin(self.collection(exchange, &mut target, params?, style, verb)).await
                     }
                 }
             }

@@ -31,6 +31,7 @@ use crate::fairness::Flow;
 use crate::http::refusal;
 use crate::memory::{CONNECTION_BYTES, HangUp, ReplyBudget};
 use crate::metrics::{self, Counted};
+use crate::rare::Rare;
 use crate::tls::ServerTls;
 
 /// For a TLS handshake and the first request.
@@ -45,6 +46,8 @@ const MAX_HEADERS: usize = 1000;
 const STREAM_WINDOW: u32 = 128 << 10;
 const CONNECTION_WINDOW: u32 = 16 << 20;
 const SEND_BUFFER: usize = 128 << 10;
+/// Takes a whole chunk of a list, which then goes out in one write.
+const TLS_BUFFER: usize = 80 << 10;
 /// Past the connection limit, this many more are accepted just to be told so, each for a moment.
 const REFUSALS_AT_ONCE: usize = 64;
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
@@ -210,25 +213,31 @@ fn builder(limits: &Limits) -> auto::Builder<reply::Executor> {
     builder
 }
 
+async fn handshake(
+    tls: &ServerTls,
+    io: Box<dyn Io>,
+) -> Option<(Box<dyn Io>, Option<Arc<Certified>>)> {
+    match timeout(OPENING_TIMEOUT, TlsAcceptor::from(tls.config()).accept(io)).await {
+        Ok(Ok(mut stream)) => {
+            stream.get_mut().1.set_buffer_limit(Some(TLS_BUFFER));
+            let chain = stream.get_ref().1.peer_certificates();
+            let certified = chain.and_then(Certified::from_chain).map(Arc::new);
+            return Some((Box::new(stream), certified));
+        }
+        Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
+        Err(_) => tracing::debug!("a TLS handshake timed out"),
+    }
+    None
+}
+
 impl<S: Handler> Shared<S> {
     async fn open(&self, io: Box<dyn Io>, address: Option<IpAddr>, refused: Option<&'static str>) {
-        let peer = |certified| Peer { address, certified };
-        let Some(tls) = &self.tls else {
-            return self.speak(io, peer(None), refused).await;
+        let opened = match &self.tls {
+            Some(tls) => Box::pin(handshake(tls, io)).await,
+            None => Some((io, None)),
         };
-        match timeout(
-            OPENING_TIMEOUT,
-            Box::pin(TlsAcceptor::from(tls.config()).accept(io)),
-        )
-        .await
-        {
-            Ok(Ok(stream)) => {
-                let chain = stream.get_ref().1.peer_certificates();
-                let certified = chain.and_then(Certified::from_chain).map(Arc::new);
-                self.speak(Box::new(stream), peer(certified), refused).await;
-            }
-            Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
-            Err(_) => tracing::debug!("a TLS handshake timed out"),
+        if let Some((io, certified)) = opened {
+            self.speak(io, Peer { address, certified }, refused).await;
         }
     }
 
@@ -254,7 +263,8 @@ impl<S: Handler> Shared<S> {
             let (handler, replies, whole) = (handler.clone(), replies.clone(), whole.clone());
             let flow = flow.clone();
             let recorder = recorder.clone();
-            async move {
+            // Boxed, or hyper would keep room for it for as long as the reply lasts.
+            Box::pin(async move {
                 let stream = reply::this_task();
                 let account = replies.open(HangUp { stream, ..whole }, flow);
                 request.extensions_mut().insert(account.clone());
@@ -274,7 +284,7 @@ impl<S: Handler> Shared<S> {
                 };
                 account.ticket().annotate(response.headers_mut());
                 Ok::<_, Infallible>(response.map(|body| Charged::new(body, account, is_http2)))
-            }
+            })
         });
         let io: Box<dyn Io> = match self.limits.escapes_urls {
             true => Box::new(Escaping::new(io, self.limits.head_bytes)),
@@ -290,8 +300,6 @@ impl<S: Handler> Shared<S> {
                 std::future::pending::<()>().await;
             }
         };
-        // A child token, so that busy connections do not contend for one list of waiters.
-        let draining = self.draining.child_token();
         let result = tokio::select! {
             biased;
             result = &mut connection => result,
@@ -299,7 +307,7 @@ impl<S: Handler> Shared<S> {
                 connection.as_mut().graceful_shutdown();
                 timeout(OPENING_TIMEOUT, connection).await.unwrap_or(Ok(()))
             }
-            () = draining.cancelled() => {
+            () = Rare::new(self.draining.cancelled()) => {
                 connection.as_mut().graceful_shutdown();
                 connection.await
             }

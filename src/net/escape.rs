@@ -19,12 +19,14 @@ use self::http1::Http1;
 use self::http2::{Http2, PREFACE};
 
 fn escape(url: &[u8], out: &mut impl BufMut) {
-    for byte in url {
-        match byte {
-            b'<' | b'>' | b'"' | b'`' | b'#' => {
-                out.put_slice(percent_encode_byte(*byte).as_bytes())
+    let is_refused = |byte: &u8| matches!(byte, b'<' | b'>' | b'"' | b'`' | b'#');
+    for piece in url.split_inclusive(is_refused) {
+        match piece {
+            [plain @ .., last] if is_refused(last) => {
+                out.put_slice(plain);
+                out.put_slice(percent_encode_byte(*last).as_bytes());
             }
-            _ => out.put_u8(*byte),
+            plain => out.put_slice(plain),
         }
     }
 }
@@ -57,6 +59,7 @@ impl<T> Escaping<T> {
     }
 
     fn edit(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        self.ready.reserve(bytes.len());
         if let Protocol::Unknown(seen) = self.protocol {
             let same = PREFACE[seen..]
                 .iter()

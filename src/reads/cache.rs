@@ -13,7 +13,7 @@ use crate::api::accept::Form;
 use crate::codec::{Ages, Delta};
 use crate::store::{Entry, Revision, Store};
 
-const ITEM_OVERHEAD: usize = 216;
+const ITEM_OVERHEAD: usize = 232;
 /// Each has its share of the budget, so with many of them a large object would fit in none.
 const SHARDS: usize = 8;
 /// Sizes the cache's tables, not its capacity.

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use super::scan::Scan;
 use super::scope::{Narrowing, Scope};
+use super::shared_pages::Page;
 use super::{ReadError, Reads, Renderer};
 use crate::fairness::Ticket;
 use crate::memory::Account;
@@ -68,7 +69,7 @@ impl Room {
 
 /// Yields each match once, in key order, within the request's timeout.
 pub(super) struct Matches {
-    kept: VecDeque<Vec<Arc<Entry>>>,
+    kept: VecDeque<Arc<Page>>,
     /// Continues after `kept`, if there is more.
     rest: Option<Box<Scan>>,
     /// A client that reads a little now and then must not keep old values for ever.
@@ -138,7 +139,7 @@ impl Reads {
                 items_len += measure.map_or(Ok(0), |renderer| renderer.list_item_len(entry))?;
             }
             if rest.is_none() {
-                kept.push_back(page);
+                kept.push_back(self.shared_pages.share(page));
                 let is_enough = source.snapshot().is_none() && bytes > KEPT_FROM_ETCD;
                 rest = is_enough.then(|| Box::new(scan.clone()));
             }
@@ -186,8 +187,8 @@ impl Matches {
     }
 
     /// The pages at hand. From the mirror, those are all.
-    pub fn kept(&self) -> impl Iterator<Item = &Vec<Arc<Entry>>> {
-        self.kept.iter()
+    pub fn kept(&self) -> impl Iterator<Item = &Page> {
+        self.kept.iter().map(Arc::as_ref)
     }
 
     pub fn check_deadline(&self) -> Result<(), ReadError> {
@@ -199,10 +200,10 @@ impl Matches {
     }
 
     /// An empty page is the end.
-    pub async fn next(&mut self) -> Result<Vec<Arc<Entry>>, ReadError> {
+    pub async fn next(&mut self) -> Result<Page, ReadError> {
         self.check_deadline()?;
         match (self.kept.pop_front(), &mut self.rest) {
-            (Some(page), _) => Ok(page),
+            (Some(page), _) => Ok(Arc::unwrap_or_clone(page)),
             (None, Some(rest)) => Box::pin(rest.next()).await,
             (None, None) => Ok(Vec::new()),
         }

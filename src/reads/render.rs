@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use jiff::Timestamp;
 
 use super::cache::{RenderCache, Rendered, Slot};
-use super::{EventKind, ReadError, Watching};
+use super::{EventKind, ReadError, Watching, recent};
 use crate::api::accept::{Form, View};
 use crate::catalog::{Served, stored_value};
-use crate::codec::{Ages, DecodeError, Delta, Encoder, Format};
+use crate::codec::{Ages, DecodeError, Delta, Encoder, Format, Item};
 use crate::store::{Entry, Revision};
 
 /// About a quarter of a millisecond of transcoding.
@@ -95,8 +96,12 @@ impl Renderer {
     /// Protobuf is a splice of the stored bytes, cheaper than the memory to keep it.
     fn slot(&self, entry: &Entry, revision: Revision) -> Option<Slot> {
         let is_kept = self.form.format == Format::Json;
+        is_kept.then(|| self.name(entry, revision))?
+    }
+
+    fn name(&self, entry: &Entry, revision: Revision) -> Option<Slot> {
         Some(Slot {
-            entry: entry.id().filter(|_| is_kept)?,
+            entry: entry.id()?,
             served: self.served,
             form: self.form,
             revision,
@@ -105,6 +110,13 @@ impl Renderer {
 
     fn cached(&self, entry: &Entry, revision: Revision) -> Option<Arc<Rendered>> {
         self.cache.get(&self.slot(entry, revision)?)
+    }
+
+    /// The cached item, unless it has ages to bring up to date.
+    fn ready<'a>(&mut self, entry: &'a Entry, revision: Revision) -> Option<Ready<'a>> {
+        let rendered = (!self.makes_rows()).then(|| self.cached(entry, revision))??;
+        self.effort += rendered.delta.item_len() / COPY_COST_DIVISOR;
+        Some(Ready { rendered, entry })
     }
 
     /// Calls `frame` with the item for `entry`, shown at `revision`.
@@ -152,6 +164,10 @@ impl Renderer {
         revision: Revision,
         out: &mut Vec<u8>,
     ) -> Result<(), ReadError> {
+        if let Some(item) = self.ready(entry, revision) {
+            self.encoder.object(item, revision.0, out);
+            return Ok(());
+        }
         self.with_item(entry, revision, |encoder, item| {
             encoder.object(item, revision.0, out)
         })
@@ -192,6 +208,10 @@ impl Renderer {
         revision: Revision,
         out: &mut Vec<u8>,
     ) -> Result<(), ReadError> {
+        if let Some(item) = self.ready(entry, revision) {
+            self.encoder.event(kind.as_str(), item, revision.0, out);
+            return Ok(());
+        }
         if !self.encoder.splices() {
             return self.with_item(entry, revision, |encoder, item| {
                 encoder.event(kind.as_str(), item, revision.0, out)
@@ -201,6 +221,27 @@ impl Renderer {
         self.encoder
             .splice_event(kind.as_str(), stored_value(entry), revision.0, out)
             .map_err(|cause| undecodable(entry, cause))
+    }
+
+    /// The same as bytes of its own, which the change's other watchers may share. A table's they
+    /// may not: its first event names the columns, and its ages change.
+    pub fn shared_event(
+        &mut self,
+        kind: EventKind,
+        entry: &Arc<Entry>,
+        revision: Revision,
+    ) -> Result<Bytes, ReadError> {
+        let slot = self.name(entry, revision).filter(|_| !self.makes_rows());
+        if let Some(event) = slot.and_then(|slot| recent::get(slot, kind)) {
+            return Ok(event);
+        }
+        let mut event = Vec::new();
+        self.event(kind, entry, revision, &mut event)?;
+        let event = Bytes::from(event);
+        if let Some(slot) = slot {
+            recent::insert(slot, kind, &event);
+        }
+        Ok(event)
     }
 
     /// The length of these entries as the items of a list.
@@ -221,6 +262,21 @@ impl Renderer {
         self.encoder
             .list_item_len(stored_value(entry), entry.mod_revision.0)
             .map_err(|cause| undecodable(entry, cause))
+    }
+}
+
+struct Ready<'a> {
+    rendered: Arc<Rendered>,
+    entry: &'a Entry,
+}
+
+impl Item for Ready<'_> {
+    fn size(&self) -> usize {
+        self.rendered.delta.item_len()
+    }
+
+    fn write(self, out: &mut Vec<u8>) {
+        self.rendered.delta.write(&self.entry.value, out);
     }
 }
 

@@ -255,7 +255,7 @@ async fn make(mut renderer: Renderer, cut: Cut) -> Result<Arc<Run>, ReadError> {
 
 async fn deflate(plain: &[u8]) -> io::Result<Box<[u8]>> {
     // More than deflate can make of any input, so no call runs out of room.
-    let mut out = vec![0; plain.len() + plain.len() / 4 + 1024];
+    let mut out = Vec::with_capacity(plain.len() + plain.len() / 4 + 1024);
     let mut deflater = Compress::new(COMPRESSION, false);
     while deflater.total_in() < plain.len() as u64 {
         let rest = &plain[deflater.total_in() as usize..];
@@ -263,10 +263,10 @@ async fn deflate(plain: &[u8]) -> io::Result<Box<[u8]>> {
             Some((piece, [_, ..])) => (piece, FlushCompress::None),
             _ => (rest, FlushCompress::Sync),
         };
-        deflater.compress(piece, &mut out[deflater.total_out() as usize..], flush)?;
+        deflater.compress_vec(piece, &mut out, flush)?;
         tokio::task::yield_now().await;
     }
-    Ok(out[..deflater.total_out() as usize].into())
+    Ok(out[..].into())
 }
 
 fn internal(error: &dyn std::error::Error) -> ReadError {

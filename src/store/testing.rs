@@ -55,6 +55,12 @@ pub async fn started(origin: &Arc<Scripted>, history_bytes: usize) -> Arc<Store>
     store
 }
 
+/// Entries as the mirror holds them, with empty keys and values.
+pub fn entries(count: usize) -> Vec<Arc<Entry>> {
+    let (store, _) = Store::new(Scripted::new(), settings(0), NoTerms, Meters::default());
+    Vec::from_iter((0..count).map(|_| store.mirror.entry(KeyValue::default(), true)))
+}
+
 /// The revision of each change up to `end`.
 pub async fn drain(feed: &mut Feed, end: Revision) -> Result<Vec<i64>, Error> {
     let mut revisions = Vec::new();

@@ -6,11 +6,12 @@ use super::escape;
 
 /// No line that decides the framing is this long.
 const LONGEST_LINE: usize = 128;
+const FRAMING_HEADERS: [&str; 3] = ["content-length", "transfer-encoding", "upgrade"];
 
 #[derive(Default)]
 pub struct Http1 {
     part: Part,
-    /// The start of the present line, in lower case.
+    /// The start of the present line.
     line: Vec<u8>,
 }
 
@@ -67,8 +68,7 @@ impl Http1 {
                 }
                 _ => {
                     let room = LONGEST_LINE - self.line.len();
-                    self.line
-                        .extend(piece.iter().take(room).map(u8::to_ascii_lowercase));
+                    self.line.extend_from_slice(&piece[..end.min(room)]);
                 }
             }
             if is_line_end {
@@ -78,12 +78,10 @@ impl Http1 {
         }
     }
 
-    fn after_line(&self) -> Part {
-        let (line, is_cut) = (
-            String::from_utf8_lossy(&self.line),
-            self.line.len() == LONGEST_LINE,
-        );
-        let is_blank = matches!(&*line, "\n" | "\r\n");
+    fn after_line(&mut self) -> Part {
+        self.line.make_ascii_lowercase();
+        let (line, is_cut) = (&self.line[..], self.line.len() == LONGEST_LINE);
+        let is_blank = matches!(line, b"\n" | b"\r\n");
         match self.part {
             Part::RequestLine | Part::Trailers if is_blank => Part::RequestLine,
             Part::Trailers => Part::Trailers,
@@ -96,22 +94,24 @@ impl Http1 {
             Part::Headers(Body::Chunked) if is_blank => Part::ChunkSize,
             Part::Headers(Body::Unknown) if is_blank => Part::Unknown,
             Part::Headers(body) => {
-                let told = match line
-                    .split_once(':')
-                    .map(|(name, value)| (name, value.trim()))
-                {
+                let named = |name: &'static str| {
+                    let value = line.strip_prefix(name.as_bytes())?.strip_prefix(b":")?;
+                    Some((name, str::from_utf8(value).unwrap_or_default().trim()))
+                };
+                let told = match FRAMING_HEADERS.into_iter().find_map(named) {
                     Some(("content-length", value)) if !is_cut => {
                         value.parse().map_or(Body::Unknown, Body::Length)
                     }
                     Some(("transfer-encoding", "chunked")) if !is_cut => Body::Chunked,
                     // `curl --http2` offers this, and it is never taken up.
                     Some(("upgrade", "h2c")) if !is_cut => body,
-                    Some(("content-length" | "transfer-encoding" | "upgrade", _)) => Body::Unknown,
-                    _ => body,
+                    Some(_) => Body::Unknown,
+                    None => body,
                 };
                 Part::Headers(if told > body { told } else { body })
             }
             Part::ChunkSize if !is_cut => {
+                let line = String::from_utf8_lossy(line);
                 let digits = line.split(';').next().unwrap_or_default().trim_end();
                 match u64::from_str_radix(digits, 16).map(|size| size.checked_add(2)) {
                     Ok(Some(2)) => Part::Trailers,

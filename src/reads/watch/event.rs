@@ -50,12 +50,11 @@ pub(super) fn cut_at_failure(scope: &Scope, batch: &mut Batch) -> Option<ReadErr
 }
 
 /// An object that enters the selection is ADDED; one that leaves it is DELETED, with its old body.
-pub(super) fn event(scope: &Scope, change: Change) -> Result<Option<Event>, ReadError> {
-    let selected = |entry: Option<Arc<Entry>>| match entry {
-        Some(entry) => Ok(scope.matches(&entry)?.then_some(entry)),
-        None => Ok::<_, ReadError>(None),
-    };
-    let (kind, entry) = match (selected(change.previous)?, selected(change.current)?) {
+pub(super) fn event(scope: &Scope, change: &Change) -> Result<Option<Event>, ReadError> {
+    let (kind, entry) = match (
+        selected(scope, &change.previous)?,
+        selected(scope, &change.current)?,
+    ) {
         (None, Some(new)) => (EventKind::Added, new),
         (Some(_), Some(new)) => (EventKind::Modified, new),
         (Some(old), None) => (EventKind::Deleted, old),
@@ -63,7 +62,17 @@ pub(super) fn event(scope: &Scope, change: Change) -> Result<Option<Event>, Read
     };
     Ok(Some(Event::Object {
         kind,
-        entry,
+        entry: entry.clone(),
         revision: change.revision,
     }))
+}
+
+fn selected<'a>(
+    scope: &Scope,
+    entry: &'a Option<Arc<Entry>>,
+) -> Result<Option<&'a Arc<Entry>>, ReadError> {
+    match entry {
+        Some(entry) => Ok(scope.matches(entry)?.then_some(entry)),
+        None => Ok(None),
+    }
 }

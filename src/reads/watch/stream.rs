@@ -10,6 +10,7 @@ use tokio_util::sync::WaitForCancellationFutureOwned;
 use super::event::{Event, EventKind, cut_at_failure, event};
 use crate::fairness::Permit;
 use crate::metrics::{self, Counted};
+use crate::rare::Rare;
 use crate::reads::matches::Matches;
 use crate::reads::scope::Scope;
 use crate::reads::{ReadError, Reads, Room};
@@ -55,7 +56,7 @@ pub(super) struct Running {
     deadline: Instant,
     /// Fires for the next bookmark or the deadline, whichever is first.
     timer: Pin<Box<Sleep>>,
-    draining: Pin<Box<WaitForCancellationFutureOwned>>,
+    draining: Rare<WaitForCancellationFutureOwned>,
 }
 
 /// Some changes, and what follows them.
@@ -148,7 +149,7 @@ impl Running {
         timeout: Duration,
     ) -> Self {
         let deadline = Instant::now() + timeout;
-        let draining = Box::pin(reads.draining.child_token().cancelled_owned());
+        let draining = Rare::new(reads.draining.clone().cancelled_owned());
         let timer = Box::pin(sleep_until(deadline));
         let mut running = Self {
             reads,
@@ -236,9 +237,10 @@ impl Running {
 
     fn tell(&mut self, mut telling: Telling) -> Result<Step, ReadError> {
         let mut events = Vec::new();
-        for change in telling.batch.by_ref().take(CHANGES_AT_ONCE) {
+        let told = std::iter::from_fn(|| telling.batch.next_with(|it| event(&self.scope, it)));
+        for event in told.take(CHANGES_AT_ONCE) {
             crate::work::examine(1);
-            events.extend(event(&self.scope, change)?);
+            events.extend(event?);
         }
         if !telling.batch.is_empty() {
             self.telling = Some(Box::new(telling));
