@@ -38,7 +38,7 @@ pub use delta::Delta;
 pub use encoder::{Encoder, Item, ListMeta, error_event, status};
 pub use error::DecodeError;
 pub use json::write_value;
-pub use object::Object;
+pub use object::{FieldReader, Object};
 pub use paths::PathFilter;
 pub use pretty::Pretty;
 pub use quantity::Quantity;

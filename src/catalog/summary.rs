@@ -8,7 +8,7 @@ use std::borrow::Cow;
 
 use crate::api::options::Selection;
 use crate::api::resource::SelectableField;
-use crate::codec::Object;
+use crate::codec::{FieldReader, Object};
 
 pub(super) struct Writer {
     out: String,
@@ -20,7 +20,8 @@ impl Writer {
         let (out, fits) = (String::with_capacity(512), true);
         let mut writer = Self { out, fits };
         writer.count(fields.len());
-        fields.iter().for_each(|it| writer.text(&object.field(it)));
+        let mut reader = FieldReader::new(object);
+        fields.iter().for_each(|it| writer.text(&reader.get(it)));
         writer
     }
 

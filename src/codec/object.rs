@@ -1,17 +1,19 @@
 //! The view of a stored object that selectors and indexes need: its names, labels and a few fields.
 
+mod fields;
+
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
 use serde_json::Value;
 
+pub use self::fields::FieldReader;
 use super::convert::{self, Conversion, Source};
 use super::error::DecodeError;
-use super::schema::{Message, Shape, Type, split_path};
+use super::schema::Message;
 use super::stored::{Header, Metadata, Stored, StoredValue, Text, find_kind};
 use super::wire::{self, payloads};
-use super::{custom, defaults, json, to_json, tree};
-use crate::api::jsonpath;
+use super::{custom, defaults};
 use crate::api::nesting::Nesting;
 use crate::api::resource::{Resource, SelectableField};
 
@@ -189,73 +191,7 @@ impl<'a> Object<'a> {
 
     /// The value that a field selector compares, as the served object has it.
     pub fn field(&self, field: &SelectableField) -> Cow<'_, str> {
-        let mut values = field.paths.iter().filter_map(|path| self.at(path));
-        values
-            .find(|value| !value.is_empty())
-            .unwrap_or(Cow::Borrowed(field.missing))
-    }
-
-    fn at(&self, path: &str) -> Option<Cow<'_, str>> {
-        match path {
-            "metadata.name" => return Some(self.name()),
-            "metadata.namespace" => return Some(self.namespace()),
-            _ => {}
-        }
-        let (mut first, rest) = split_path(path);
-        if self.conversion == Conversion::Event {
-            first = convert::stored_event_name(first);
-        }
-        match &self.body {
-            Body::Protobuf { message, bytes, .. } => find(message, bytes, first, rest),
-            Body::Json {
-                resource,
-                text,
-                tree,
-                ..
-            } => {
-                let tree = tree.get_or_init(|| served_tree(*resource, text).unwrap_or_default());
-                json::scalar_text(jsonpath::at(&tree[first], rest))
-            }
-        }
-    }
-}
-
-fn served_tree(resource: Option<&Resource>, text: &[u8]) -> Option<Value> {
-    match resource.and_then(|resource| Some((resource, resource.custom.as_ref()?))) {
-        Some((resource, definition)) => custom::to_served(resource, definition, text).ok(),
-        None => tree::parse(text).ok(),
-    }
-}
-
-/// The string, number or flag in the field `name`, or at the path `rest` below it.
-fn find<'a>(message: &Message, bytes: &'a [u8], name: &str, rest: &str) -> Option<Cow<'a, str>> {
-    let field = message
-        .named(name)
-        .filter(|field| matches!(field.shape, Shape::Value | Shape::Pointer))?;
-    let found = payloads(bytes, field.number);
-    match field.ty {
-        Type::Message(id) => {
-            let (name, rest) = split_path(rest);
-            found
-                .filter_map(|part| find(id.get(), part, name, rest))
-                .last()
-        }
-        _ if !rest.is_empty() => None,
-        Type::String => found.last().map(text),
-        Type::Bool => Some(
-            if wire::number(found.last()?) == 0 {
-                "false"
-            } else {
-                "true"
-            }
-            .into(),
-        ),
-        Type::Int32 | Type::Int64 => {
-            let mut out = Vec::new();
-            to_json::write_leaf(field.ty, found.last()?, &mut out).ok()?;
-            String::from_utf8(out).ok().map(Cow::Owned)
-        }
-        _ => None,
+        FieldReader::new(self).get(field)
     }
 }
 

@@ -5,7 +5,12 @@ use serde::de::IgnoredAny;
 
 use super::*;
 use crate::api::accept::{self, Include, MetaVersion, View};
+use crate::api::jsonpath;
+use crate::api::resource::SelectableField;
 use crate::codec::schema::{Form, Message, Shape, Type};
+
+/// Go passes this on as embedded JSON, and serde_json cannot build it.
+const ONLY_FOR_GO: &str = r#"{"\ud800":1e999}"#;
 
 fn kinds() -> impl Iterator<Item = &'static Message> {
     schema::all().filter(|message| message.form == Form::Kind)
@@ -70,7 +75,7 @@ fn random_record(number: u32, ty: Type, depth: u32, content: &mut Rng, order: &m
                 [
                     r#"{"f:a":{".":{},"k:{\"b\":1}":{}}}"#,
                     r#"[1, "<"]"#,
-                    r#"{"\ud800":1e999}"#,
+                    ONLY_FOR_GO,
                 ][content.usize(..3)],
             ),
         ),
@@ -230,4 +235,48 @@ fn the_short_cut_for_field_sets_accepts_only_json() {
             text.escape_ascii()
         );
     }
+}
+
+/// The paths of the strings that no array or map holds.
+fn string_paths(message: &Message, minor: u32, prefix: &str) -> Vec<String> {
+    let plain = message.fields.iter().filter(|field| {
+        let is_single = matches!(field.shape, Shape::Value | Shape::Pointer);
+        is_single && !field.inline && field.releases.contains(&minor)
+    });
+    let paths = plain.flat_map(
+        |field| match (field.ty, format!("{prefix}{}", field.name)) {
+            (Type::String, path) => vec![path],
+            (Type::Message(id), path) if id.get().form == Form::Struct && path.len() < 30 => {
+                string_paths(id.get(), minor, &format!("{path}."))
+            }
+            _ => Vec::new(),
+        },
+    );
+    paths.collect()
+}
+
+#[test]
+fn selectors_see_the_served_fields_in_any_order_of_asking() {
+    let (mut rng, mut found) = (Rng::with_seed(1), 0);
+    for kind in kinds() {
+        let resource = resource(kind.api_version, kind.name);
+        let value = random_value(kind, rng.u64(..), rng.u64(..));
+        let served = serve(&resource, &value).replace(ONLY_FOR_GO, "{}");
+        let served: serde_json::Value = serde_json::from_str(&served).unwrap();
+        let mut paths = string_paths(kind, resource.minor(), "");
+        paths.retain(|path| path != "metadata.resourceVersion");
+        let mut fields = Vec::from_iter(paths.iter().map(|path| SelectableField::text(path)));
+        let object = Object::open(Some(&resource), &value).unwrap();
+        for _ in 0..2 {
+            let mut reader = FieldReader::new(&object);
+            for field in &fields {
+                let expected = jsonpath::at(&served, &field.label).as_str();
+                let expected = expected.unwrap_or_default();
+                assert_eq!(reader.get(field), expected, "{} {}", kind.name, field.label);
+                found += usize::from(!expected.is_empty());
+            }
+            rng.shuffle(&mut fields);
+        }
+    }
+    assert!(found > 500, "only {found} fields had a value");
 }
