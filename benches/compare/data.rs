@@ -1,5 +1,6 @@
 //! The same comparison on data that is nothing like pods.
 
+use std::collections::BTreeMap;
 use std::iter::zip;
 
 use serde_json::{Value, json};
@@ -13,19 +14,22 @@ use crate::report::{self, Comparison, Figures};
 const WORKLOADS: &str = "/apis/bench.example/v1/namespaces/default/workloads";
 const LARGE: &str = "/api/v1/namespaces/large/configmaps";
 const LARGE_COUNT: usize = 100;
+const RUNS: [(&str, u32); 2] = [("first time", 1), ("repeated", 5)];
+
+/// For each path, the length of every uncompressed list that was measured.
+type Lengths = BTreeMap<&'static str, Vec<usize>>;
 
 pub async fn run(bench: &Bench) {
     eprintln!("Measuring: other data");
     let (_running, sidecar) = bench.sidecar(&[]).await;
-    let theirs = measure(bench, &bench.apiserver).await;
-    let ours = measure(bench, &sidecar).await;
-    for path in [WORKLOADS, LARGE] {
-        let lengths = [
-            get(&bench.apiserver.http, path).await,
-            get(&sidecar.http, path).await,
-        ];
-        let [theirs, ours] = lengths;
-        assert!(theirs.abs_diff(ours) < 4, "the lists differ: {lengths:?}");
+    let mut lengths = Lengths::new();
+    let theirs = measure(bench, &bench.apiserver, &mut lengths).await;
+    let ours = measure(bench, &sidecar, &mut lengths).await;
+    for lengths in lengths.values() {
+        assert!(
+            lengths.iter().all(|length| length.abs_diff(lengths[0]) < 4),
+            "the lists differ: {lengths:?}"
+        );
     }
     let rows = Vec::from_iter(
         zip(theirs, ours).map(|((name, theirs), (_, ours))| Comparison::new(name, theirs, ours)),
@@ -35,21 +39,25 @@ pub async fn run(bench: &Bench) {
 
 pub async fn figures(bench: &Bench) -> Figures {
     let (_running, sidecar) = bench.sidecar(&[]).await;
-    measure(bench, &sidecar).await
+    measure(bench, &sidecar, &mut Lengths::new()).await
 }
 
-async fn measure(bench: &Bench, server: &Server) -> Figures {
+async fn measure(bench: &Bench, server: &Server, lengths: &mut Lengths) -> Figures {
     let compressing = gzip(server, "application/json");
     let mut figures = Vec::new();
     for (what, path) in [
         (format!("{} custom resources", workloads(bench)), WORKLOADS),
         (format!("{LARGE_COUNT} ConfigMaps of 1 MB"), LARGE),
     ] {
-        for (how, http) in [("", &server.http), (", gzip", &compressing)] {
-            for (when, times) in [("first time", 1), ("repeated", 5)] {
-                let spent = cpu(server, times, async || get(http, path).await).await;
-                figures.push((format!("{what}{how}, {when}"), spent.into()));
-            }
+        let lengths = lengths.entry(path).or_default();
+        for (when, times) in RUNS {
+            let list = async || lengths.push(get(&server.http, path).await);
+            let spent = cpu(server, times, list).await;
+            figures.push((format!("{what}, {when}"), spent.into()));
+        }
+        for (when, times) in RUNS {
+            let spent = cpu(server, times, async || get(&compressing, path).await).await;
+            figures.push((format!("{what}, gzip, {when}"), spent.into()));
         }
     }
     figures
