@@ -99,10 +99,8 @@ fn served_tree(resource: Option<&Resource>, text: &[u8]) -> Option<Value> {
 
 /// The field of this name and its index, unless it is an array or a map.
 fn single(message: &'static Message, name: &str) -> Option<(usize, &'static Field)> {
-    let mut fields = message.fields.iter().enumerate();
-    fields
-        .find(|(_, field)| field.name == name)
-        .filter(|(_, field)| matches!(field.shape, Shape::Value | Shape::Pointer))
+    let is_single = |field: &&Field| matches!(field.shape, Shape::Value | Shape::Pointer);
+    message.numbered(message.named(name).filter(is_single)?.number)
 }
 
 /// Reads each occurrence of the message at a path into `found`, and returns its type.
