@@ -13,7 +13,7 @@ use http::Uri;
 use hyper::client::conn::http2::{self, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
@@ -36,6 +36,8 @@ const RANGE_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_PAGE_BYTES: usize = 64 << 20;
 const STREAM_WINDOW: u32 = 2 << 20;
 const CONNECTION_WINDOW: u32 = 32 << 20;
+/// Without one, a list takes a system call for each frame of HTTP/2, or for each 4 KiB of TLS.
+const READ_BUFFER: usize = 128 << 10;
 
 /// How the sidecar proves itself to etcd.
 #[derive(Clone, Default)]
@@ -75,13 +77,8 @@ impl Connection {
         credentials: &Credentials,
         probe_key: Key,
     ) -> Result<Self, Error> {
-        let sender = dial(
-            connect(endpoint).await?,
-            endpoint,
-            credentials,
-            STREAM_WINDOW,
-        )
-        .await?;
+        let tcp = BufReader::with_capacity(READ_BUFFER, connect(endpoint).await?);
+        let sender = dial(tcp, endpoint, credentials, STREAM_WINDOW).await?;
         let mut options = ConnectOptions::new().with_require_leader(true);
         if let Some((user, password)) = &credentials.login {
             options = options
@@ -217,7 +214,7 @@ pub(super) async fn connect(endpoint: &Endpoint) -> Result<TcpStream, Error> {
 /// Opens an HTTP/2 connection that ends when its sender and its streams are gone. etcd may send
 /// `window` bytes on a stream that nobody reads.
 pub(super) async fn dial(
-    tcp: TcpStream,
+    tcp: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     endpoint: &Endpoint,
     credentials: &Credentials,
     window: u32,
@@ -228,12 +225,12 @@ pub(super) async fn dial(
     }
 }
 
-pub(super) async fn secure(
-    tcp: TcpStream,
+pub(super) async fn secure<T: AsyncRead + AsyncWrite + Unpin>(
+    tcp: T,
     endpoint: &Endpoint,
     credentials: &Credentials,
     protocol: &[u8],
-) -> Result<TlsStream<TcpStream>, Error> {
+) -> Result<TlsStream<T>, Error> {
     let tls = credentials.tls.as_ref();
     let tls = tls.ok_or_else(|| failed("an https endpoint needs --etcd-cafile"))?;
     let name = ServerName::try_from(endpoint.host().to_owned()).map_err(failed)?;
