@@ -17,10 +17,10 @@ pub struct Writer {
 }
 
 impl Mirror {
-    /// Adds a page to the side buffer of a rebuild.
-    pub(super) fn fill(&self, snapshot: &mut Snapshot, page: Vec<KeyValue>) {
-        for kv in page {
-            let entry = self.entry(kv, true);
+    /// Adds values to the side buffer of a rebuild.
+    pub(super) fn fill(&self, snapshot: &mut Snapshot, values: Vec<KeyValue>) {
+        // Reading values between two insertions would push the trees out of the processor's cache.
+        for entry in Vec::from_iter(values.into_iter().map(|kv| self.entry(kv, true))) {
             snapshot.set(&entry.key.clone(), Some(entry));
         }
     }

@@ -1,5 +1,6 @@
 //! Lists the prefix into a side buffer.
 
+use std::mem::take;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,8 +13,10 @@ use crate::store::mirror::{Mirror, Snapshot};
 use crate::store::origin::{Connection, Error, Pager, unordered_pages};
 use crate::store::{KeyValue, Revision};
 
+/// Waking another thread for each page would cost a good part of what indexing it does.
+const PAGES_IN_BATCH: usize = 6;
 /// How far etcd's pages may be ahead of the indexing, so that neither waits for the other.
-const PAGES_AHEAD: usize = 16;
+const BATCHES_AHEAD: usize = 3;
 
 /// Everything held at `revision` and the charge for it, or `None` if that passes the ceiling.
 ///
@@ -23,10 +26,10 @@ pub async fn run(
     mirror: &Arc<Mirror>,
     revision: Revision,
 ) -> Result<Option<(Snapshot, Charge)>, Error> {
-    let (pages, fetched) = mpsc::channel(PAGES_AHEAD);
+    let (batches, fetched) = mpsc::channel(BATCHES_AHEAD);
     mirror.listed_bytes.store(0, Relaxed);
     let (fits, indexed) = tokio::join!(
-        fetch(connection, mirror, revision, pages),
+        fetch(connection, mirror, revision, batches),
         index(mirror, fetched)
     );
     mirror.listed_bytes.store(0, Relaxed);
@@ -39,50 +42,46 @@ async fn fetch(
     connection: &Arc<dyn Connection>,
     mirror: &Mirror,
     revision: Revision,
-    pages: mpsc::Sender<Vec<KeyValue>>,
+    batches: mpsc::Sender<Vec<KeyValue>>,
 ) -> Result<bool, Error> {
     let pager = |range| Pager::new(connection.clone(), range, revision);
     let pagers = mirror.settings.held().into_iter().map(pager).collect();
     let (mut fetched, mut bytes) = (pin!(unordered_pages(pagers)), 0);
+    let (mut batch, mut pages) = (Vec::new(), 0);
     while let Some(page) = fetched.try_next().await? {
         bytes += page.iter().map(KeyValue::size).sum::<usize>();
         mirror.listed_bytes.fetch_max(bytes, Relaxed);
         if bytes > mirror.settings.max_bytes {
             return Ok(false);
         }
-        // The indexing has ended, and its outcome says why.
-        if pages.send(page).await.is_err() {
+        batch.extend(page);
+        pages += 1;
+        // If the indexing has ended, its outcome says why.
+        if pages % PAGES_IN_BATCH == 0 && batches.send(take(&mut batch)).await.is_err() {
             break;
         }
     }
+    _ = batches.send(batch).await;
     Ok(true)
 }
 
 /// Pages are indexed, off the runtime's threads, while etcd reads the next.
 async fn index(
     mirror: &Arc<Mirror>,
-    mut pages: mpsc::Receiver<Vec<KeyValue>>,
+    mut batches: mpsc::Receiver<Vec<KeyValue>>,
 ) -> Result<Option<(Snapshot, Charge)>, Error> {
     let (mut snapshot, mut stored) = (Snapshot::default(), mirror.meters.stored.charge(0));
-    while let Some(page) = pages.recv().await {
+    while let Some(batch) = batches.recv().await {
         let indexer = mirror.clone();
         let indexing = tokio::task::spawn_blocking(move || {
-            let mut next = Some(page);
-            while let Some(page) = next.take() {
-                indexer.fill(&mut snapshot, page);
-                stored.set(snapshot.values);
-                indexer
-                    .listed_bytes
-                    .fetch_max(snapshot.footprint(), Relaxed);
-                if snapshot.footprint() <= indexer.settings.max_bytes {
-                    next = pages.try_recv().ok();
-                }
-            }
-            (snapshot, stored, pages)
+            indexer.fill(&mut snapshot, batch);
+            snapshot
         });
-        (snapshot, stored, pages) = indexing
+        snapshot = indexing
             .await
             .map_err(|error| Error::Call(format!("indexing failed: {error}")))?;
+        stored.set(snapshot.values);
+        mirror.listed_bytes.fetch_max(snapshot.footprint(), Relaxed);
         if snapshot.footprint() > mirror.settings.max_bytes {
             return Ok(None);
         }
