@@ -97,9 +97,9 @@ fn check_builtin(
 ) -> Result<Checked, DecodeError> {
     let mut source = convert::Source::open(resource, stored, nesting)?;
     let object = &mut source.object;
-    let mut survey = defaults::Survey::new(&resource.settings);
+    let mut survey = defaults::Survey::new(object, &resource.settings);
     let unknown_fields = validate::message(object.message, object.bytes(), nesting, &mut survey)?;
-    if survey.may_change(object) {
+    if survey.may_change() {
         defaults::apply_all(object, &resource.settings);
     }
     let (needs_defaults, is_converted) = (object.is_changed(), source.is_converted());

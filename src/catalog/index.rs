@@ -8,7 +8,7 @@ use super::{Layout, Mode, Owner, summary};
 use crate::api::nesting::Nesting;
 use crate::api::rbac::{self, Binding, Principal};
 use crate::api::resource::{Resource, SelectableField};
-use crate::codec::{self, DecodeError, Object, StoredValue};
+use crate::codec::{self, DecodeError, FieldReader, Object, StoredValue};
 use crate::store::{Description, Entry, Indexer, KeyValue, Term};
 
 pub fn label_term(key: &str, value: &str) -> Term {
@@ -107,18 +107,16 @@ fn describe(
             needs_defaults,
         },
     )?;
+    let mut reader = FieldReader::new(&object);
+    let node = resource.and_then(Resource::node_field);
+    terms.extend(node.map(|field| node_term(&reader.get(field))));
     // A default may give a field one value in one release, and another in the next.
     let fields = resource.map(|it| if needs_defaults { &[] } else { &it.fields[..] });
-    let mut summary = fields.map(|fields| summary::Writer::new(&object, fields));
+    let mut summary = fields.map(|fields| summary::Writer::new(&mut reader, fields));
     object.for_each_label(|key, value| {
         terms.push(label_term(key, value));
         summary.iter_mut().for_each(|it| it.label(key, value));
     });
-    terms.extend(
-        resource
-            .and_then(Resource::node_field)
-            .map(|field| node_term(&object.field(field))),
-    );
     if resource.is_some_and(|resource| resource.directory == API_SERVICES) {
         let service = object.field(&SelectableField::text("spec.service.name"));
         terms.extend((!service.is_empty()).then(aggregated_term));

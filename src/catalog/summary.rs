@@ -8,7 +8,7 @@ use std::borrow::Cow;
 
 use crate::api::options::Selection;
 use crate::api::resource::SelectableField;
-use crate::codec::{FieldReader, Object};
+use crate::codec::FieldReader;
 
 pub(super) struct Writer {
     out: String,
@@ -16,11 +16,10 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub fn new(object: &Object, fields: &[SelectableField]) -> Self {
+    pub fn new<'p>(reader: &mut FieldReader<'_, 'p>, fields: &'p [SelectableField]) -> Self {
         let (out, fits) = (String::with_capacity(512), true);
         let mut writer = Self { out, fits };
         writer.count(fields.len());
-        let mut reader = FieldReader::new(object);
         fields.iter().for_each(|it| writer.text(&reader.get(it)));
         writer
     }

@@ -53,7 +53,8 @@ impl<'a> Draft<'a> {
         let (mut reader, mut set) = (Reader::new(&self.bytes), 0);
         while let Ok(Some(record)) = reader.read() {
             if let Some((index, field)) = self.message.numbered(record.number) {
-                set = note_set(set, index, field, record.payload);
+                // Of a field's records, the last counts.
+                set = set & !(1 << index) | u64::from(!is_zero(field, record.payload)) << index;
             }
         }
         set
@@ -310,14 +311,8 @@ fn records(field: &Field, payloads: impl IntoIterator<Item = impl AsRef<[u8]>>) 
     out
 }
 
-/// Adds one record to the result of [`Draft::set_fields`]. Of a field's records, the last counts.
 #[inline(always)]
-pub fn note_set(set: u64, index: usize, field: &Field, payload: &[u8]) -> u64 {
-    set & !(1 << index) | u64::from(!is_zero(field, payload)) << index
-}
-
-#[inline(always)]
-fn is_zero(field: &Field, payload: &[u8]) -> bool {
+pub fn is_zero(field: &Field, payload: &[u8]) -> bool {
     field.shape == Shape::Value
         && match field.wire_type {
             DELIMITED => payload.is_empty(),

@@ -125,7 +125,7 @@ fn text(payload: &[u8]) -> Option<&str> {
 }
 
 /// Whether this is one of the usual spellings, which need no change. It spares them the parsing.
-fn is_plain(payload: &[u8]) -> bool {
+pub fn is_plain(payload: &[u8]) -> bool {
     let Ok([text]) = wire::leading(payload, [DELIMITED]) else {
         return false;
     };

@@ -5,7 +5,7 @@
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
-use fnv::FnvHashMap;
+use foldhash::HashMap;
 
 use super::wire;
 use crate::api::builtin::{NEWEST_MINOR, OLDEST_MINOR, RELEASES, release_index};
@@ -17,7 +17,7 @@ static SCHEMA: LazyLock<Schema> = LazyLock::new(|| Schema::parse(include_str!("s
 
 struct Schema {
     messages: Vec<Message>,
-    by_name: FnvHashMap<&'static str, Vec<MessageId>>,
+    by_name: HashMap<&'static str, Vec<MessageId>>,
 }
 
 /// A reference to a message, which may be the one that holds it.
@@ -49,8 +49,53 @@ pub struct Message {
     pub empties: [Empties; RELEASES],
     /// The numbers of fields that only old objects have. Kubernetes skips them.
     pub retired: Vec<u32>,
-    /// For each field number, its index in `fields`, or an index beyond them.
-    indexes: Vec<u8>,
+    /// By field number.
+    slots: Vec<Slot>,
+    /// For each field's name, its index in `fields`.
+    indexes: HashMap<&'static str, u8>,
+}
+
+/// What a pass over a message needs to know of a field, in few enough bytes to stay in the cache.
+#[derive(Debug, Clone, Copy)]
+pub struct Slot {
+    /// In `fields`, or beyond them if no field has the number.
+    pub index: u8,
+    pub content: Content,
+    /// Only for [`Content::Message`].
+    pub message: MessageId,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Content {
+    /// A string or bytes.
+    Text,
+    Varint,
+    Message,
+    /// A special type, a map, or no field.
+    Other,
+}
+
+impl Slot {
+    const UNUSED: Self = Self {
+        index: u8::MAX,
+        content: Content::Other,
+        message: MessageId(0),
+    };
+
+    fn of(field: &Field, index: u8) -> Self {
+        let (content, message) = match (field.shape, field.ty) {
+            (Shape::Map, _) => (Content::Other, None),
+            (_, Type::String | Type::Bytes) => (Content::Text, None),
+            (_, Type::Bool | Type::Int32 | Type::Int64) => (Content::Varint, None),
+            (_, Type::Message(id)) => (Content::Message, Some(id)),
+            _ => (Content::Other, None),
+        };
+        Self {
+            index,
+            content,
+            message: message.unwrap_or(Self::UNUSED.message),
+        }
+    }
 }
 
 /// Bit `i` stands for `fields[i]`.
@@ -145,7 +190,7 @@ impl Type {
     }
 }
 
-pub fn all() -> impl Iterator<Item = &'static Message> {
+pub fn all() -> std::slice::Iter<'static, Message> {
     SCHEMA.messages.iter()
 }
 
@@ -187,12 +232,20 @@ impl Message {
     /// The field with this number, and its index in `fields`.
     #[inline]
     pub fn numbered(&self, number: u32) -> Option<(usize, &Field)> {
-        let index = usize::from(*self.indexes.get(number as usize)?);
+        let index = usize::from(self.slots.get(number as usize)?.index);
         Some((index, self.fields.get(index)?))
     }
 
     pub fn named(&self, name: &str) -> Option<&Field> {
-        self.fields.iter().find(|field| field.name == name)
+        self.fields.get(usize::from(*self.indexes.get(name)?))
+    }
+
+    #[inline]
+    pub fn slot(&self, number: u64) -> Slot {
+        let slot = usize::try_from(number)
+            .ok()
+            .and_then(|at| self.slots.get(at));
+        slot.copied().unwrap_or(Slot::UNUSED)
     }
 
     /// The fields that are keys of its JSON, those of inlined messages included.
@@ -218,12 +271,12 @@ impl Message {
 
     /// The fields in the order in which Go writes protobuf.
     pub fn in_wire_order(&self) -> impl Iterator<Item = &Field> {
-        self.indexes
+        self.slots
             .iter()
-            .filter_map(|index| self.fields.get(usize::from(*index)))
+            .filter_map(|slot| self.fields.get(usize::from(slot.index)))
     }
 
-    fn add(&mut self, line: &'static str, ids: &FnvHashMap<(&str, &str), MessageId>) -> Option<()> {
+    fn add(&mut self, line: &'static str, ids: &HashMap<(&str, &str), MessageId>) -> Option<()> {
         let mut words = line.split_ascii_whitespace();
         let first = words.next()?;
         if first == "retired" {
@@ -268,9 +321,10 @@ impl Message {
             empties.always |= u64::from(!holds(&omit_empty) && !holds(&omit_zero)) << index;
             empties.omit_zero |= u64::from(holds(&omit_zero)) << index;
         }
-        self.indexes
-            .resize(self.indexes.len().max(number as usize + 1), u8::MAX);
-        self.indexes[number as usize] = index as u8;
+        self.slots
+            .resize(self.slots.len().max(number as usize + 1), Slot::UNUSED);
+        self.slots[number as usize] = Slot::of(&field, index as u8);
+        self.indexes.entry(name).or_insert(index as u8);
         self.fields.push(field);
         Some(())
     }
@@ -285,7 +339,7 @@ fn parse_span(word: &str, flag: &str) -> Option<RangeInclusive<u32>> {
     Some(first.parse().unwrap_or(OLDEST_MINOR)..=last.parse().unwrap_or(NEWEST_MINOR))
 }
 
-fn parse_type(word: &str, ids: &FnvHashMap<(&str, &str), MessageId>) -> Option<(Shape, Type)> {
+fn parse_type(word: &str, ids: &HashMap<(&str, &str), MessageId>) -> Option<(Shape, Type)> {
     let (shape, name) = [
         ("*", Shape::Pointer),
         ("[]", Shape::Repeated),
@@ -328,7 +382,8 @@ fn parse_heading(line: &'static str, index: usize) -> Option<Message> {
         fields: Vec::new(),
         empties: Default::default(),
         retired: Vec::new(),
-        indexes: Vec::new(),
+        slots: Vec::new(),
+        indexes: HashMap::default(),
     })
 }
 
@@ -359,7 +414,7 @@ impl Schema {
                 .add(line, &ids)
                 .unwrap_or_else(|| unsupported(line));
         }
-        let mut by_name = FnvHashMap::<_, Vec<_>>::default();
+        let mut by_name = HashMap::<_, Vec<_>>::default();
         for message in &messages {
             by_name.entry(message.name).or_default().push(message.id);
         }

@@ -31,6 +31,16 @@ pub fn read(ty: Type, payload: &[u8]) -> Result<Option<SignedDuration>, Fault> {
     Ok((!payload.is_empty() && time != ZERO).then_some(time))
 }
 
+/// Whether [`read`] succeeds.
+#[inline]
+pub fn check(ty: Type, payload: &[u8]) -> Result<(), Fault> {
+    match wire::leading(payload, [VARINT; 2])? {
+        // Five bytes count no further than the year 3058.
+        [seconds, _] if seconds.len() <= 5 => Ok(()),
+        _ => read(ty, payload).map(drop),
+    }
+}
+
 pub fn write_json(ty: Type, payload: &[u8], out: &mut Vec<u8>) -> Result<(), Fault> {
     let Some(time) = read(ty, payload)? else {
         out.extend_from_slice(b"null");
@@ -85,4 +95,25 @@ pub fn write_protobuf(ty: Type, text: &str, out: &mut Vec<u8>) -> Result<(), Fau
         wire::put_number(2, nanos.into(), out);
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_check_passes_the_times_that_can_be_read() {
+        let edges = [RANGE.start, 0, 1 << 35, RANGE.end, 1 << 42, i64::MAX];
+        for seconds in edges.into_iter().flat_map(|edge| [edge - 1, edge]) {
+            for nanos in [i32::MIN, 0, i32::MAX] {
+                let mut payload = Vec::new();
+                wire::put_number(1, seconds, &mut payload);
+                wire::put_number(2, nanos.into(), &mut payload);
+                for ty in [Type::Time, Type::MicroTime] {
+                    let is_read = read(ty, &payload).is_ok();
+                    assert_eq!(check(ty, &payload).is_ok(), is_read, "{seconds} {nanos}");
+                }
+            }
+        }
+    }
 }

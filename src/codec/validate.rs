@@ -3,11 +3,10 @@
 //! Whatever passes here, `to_json` can write: the two share their readers of special types, and
 //! this walk visits every record, overwritten ones too.
 
-use super::draft::note_set;
 use super::error::Fault;
-use super::schema::{Field, Message, Shape, Type};
+use super::schema::{self, Content, Field, Message, Shape, Type};
 use super::wire::{self, DELIMITED, Reader, Record, VARINT};
-use super::{json, time};
+use super::{draft, json, time};
 use crate::api::nesting::Nesting;
 
 /// Is shown each sound message and quantity, the inner ones first.
@@ -24,8 +23,8 @@ pub struct Fields {
     pub present: u64,
     /// These occur more than once.
     pub repeated: u64,
-    /// As in [`Draft::set_fields`](super::draft::Draft::set_fields).
-    pub set: u64,
+    /// These occur with an empty payload, or as the number 0. Only a plain value is unset by that.
+    pub zero: u64,
 }
 
 /// Returns whether the message has fields that the schema lacks.
@@ -36,6 +35,7 @@ pub fn message(
     observer: &mut impl Observer,
 ) -> Result<bool, Fault> {
     let mut walk = Walk {
+        messages: schema::all().as_slice(),
         unknown_fields: false,
         observer,
     };
@@ -44,6 +44,7 @@ pub fn message(
 }
 
 struct Walk<'a, O> {
+    messages: &'static [Message],
     unknown_fields: bool,
     observer: &'a mut O,
 }
@@ -59,22 +60,46 @@ impl<O: Observer> Walk<'_, O> {
             depth = depth.descend()?;
         }
         let (mut reader, mut fields) = (Reader::new(bytes), Fields::default());
-        while let Some(record) = reader.read()? {
-            let Some((index, field)) = message.numbered(record.number) else {
-                self.unknown_fields |= !message.retired.contains(&record.number);
-                continue;
+        while !reader.rest.is_empty() {
+            let tag = reader.varint()?;
+            let slot = message.slot(tag >> 3);
+            let field = || message.fields.get(usize::from(slot.index));
+            // The first three cases are short cuts: the last would do the same.
+            let is_zero = match (slot.content, (tag & 7) as u8) {
+                (Content::Text, DELIMITED) => reader.payload(DELIMITED)?.is_empty(),
+                (Content::Varint, VARINT) => reader.varint()? == 0,
+                (Content::Message, DELIMITED) => {
+                    let payload = reader.payload(DELIMITED)?;
+                    self.message(&self.messages[slot.message.index()], payload, depth)
+                        .map_err(|fault| fault.within(field().map_or("", |it| it.name)))?;
+                    payload.is_empty()
+                }
+                _ => {
+                    let record = reader.record(tag)?;
+                    let Some(field) = field() else {
+                        self.note_unknown(message, record.number);
+                        continue;
+                    };
+                    self.record(field, record, depth)
+                        .map_err(|fault| fault.within(field.name))?;
+                    draft::is_zero(field, record.payload)
+                }
             };
+            let index = slot.index;
             fields.repeated |= fields.present & 1 << index;
             fields.present |= 1 << index;
-            fields.set = note_set(fields.set, index, field, record.payload);
-            self.record(field, record, depth)
-                .map_err(|fault| fault.within(field.name))?;
+            fields.zero |= u64::from(is_zero) << index;
         }
         self.observer.message(message, bytes, fields);
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline(never)]
+    fn note_unknown(&mut self, message: &Message, number: u32) {
+        self.unknown_fields |= !message.retired.contains(&number);
+    }
+
+    #[inline(never)]
     fn record(&mut self, field: &Field, record: Record<'_>, depth: Nesting) -> Result<(), Fault> {
         match field.shape {
             Shape::Value | Shape::Pointer => {
@@ -93,7 +118,7 @@ impl<O: Observer> Walk<'_, O> {
             Type::String | Type::Bytes | Type::Bool | Type::Int32 | Type::Int64 => Ok(()),
             Type::Message(id) => self.message(id.get(), payload, depth),
             Type::Double => double(payload).map(drop),
-            Type::Time | Type::MicroTime => time::read(ty, payload).map(drop),
+            Type::Time | Type::MicroTime => time::check(ty, payload),
             Type::Quantity => {
                 wire::leading(payload, [DELIMITED])?;
                 self.observer.quantity(payload);

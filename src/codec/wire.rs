@@ -58,14 +58,20 @@ impl<'a> Reader<'a> {
             return Ok(None);
         }
         let tag = self.varint()?;
+        self.record(tag).map(Some)
+    }
+
+    /// Reads what follows a tag.
+    #[inline(always)]
+    pub fn record(&mut self, tag: u64) -> Result<Record<'a>, Fault> {
         let wire_type = (tag & 7) as u8;
         let payload = self.payload(wire_type)?;
         match u32::try_from(tag >> 3) {
-            Ok(number @ 1..) => Ok(Some(Record {
+            Ok(number @ 1..) => Ok(Record {
                 number,
                 wire_type,
                 payload,
-            })),
+            }),
             _ => Err(Fault::new("a protobuf field number is out of range")),
         }
     }
@@ -76,9 +82,10 @@ impl<'a> Reader<'a> {
         let len = if wire_type == DELIMITED {
             usize::try_from(self.varint()?).unwrap_or(usize::MAX)
         } else if wire_type == VARINT {
-            let mut ahead = self.clone();
-            ahead.varint()?;
-            self.rest.len() - ahead.rest.len()
+            match self.rest {
+                [..0x80, ..] => 1,
+                long => varint_end(long)?,
+            }
         } else {
             fixed_len(wire_type)?
         };
@@ -88,17 +95,23 @@ impl<'a> Reader<'a> {
     }
 
     #[inline(always)]
-    fn varint(&mut self) -> Result<u64, Fault> {
-        let (value, len) = match *self.rest {
-            [low @ ..0x80, ..] => (u64::from(low), 1),
-            [low, high @ ..0x80, ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, 2),
-            _ => long_varint(self.rest)?,
+    pub fn varint(&mut self) -> Result<u64, Fault> {
+        let value;
+        (value, self.rest) = match self.rest {
+            [low @ ..0x80, rest @ ..] => (u64::from(*low), rest),
+            [low, high @ ..0x80, rest @ ..] => {
+                (u64::from(low & 0x7f) | u64::from(*high) << 7, rest)
+            }
+            long => {
+                let (digits, rest) = long.split_at(varint_end(long)?);
+                (long_number(digits), rest)
+            }
         };
-        self.rest = &self.rest[len..];
         Ok(value)
     }
 }
 
+#[cold]
 fn fixed_len(wire_type: u8) -> Result<usize, Fault> {
     match wire_type {
         FIXED64 => Ok(8),
@@ -109,13 +122,18 @@ fn fixed_len(wire_type: u8) -> Result<usize, Fault> {
     }
 }
 
-fn long_varint(bytes: &[u8]) -> Result<(u64, usize), Fault> {
-    let last = bytes
-        .iter()
-        .take(10)
-        .position(|byte| *byte < 0x80)
-        .ok_or_else(cut_short)?;
-    Ok((number(&bytes[..=last]), last + 1))
+/// The length of the varint that `bytes` begin with.
+#[inline(always)]
+fn varint_end(bytes: &[u8]) -> Result<usize, Fault> {
+    let last = bytes.iter().take(10).position(|byte| *byte < 0x80);
+    Ok(last.ok_or_else(cut_short)? + 1)
+}
+
+/// Tags and lengths are seldom this long, and every reader would carry a copy of the loop.
+#[cold]
+#[inline(never)]
+fn long_number(payload: &[u8]) -> u64 {
+    number(payload)
 }
 
 #[cold]

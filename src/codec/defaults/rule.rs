@@ -137,7 +137,7 @@ impl Rule {
     }
 
     /// The field that must be unset for the rule to do anything.
-    pub(super) fn fills(&self) -> Option<Path> {
+    fn fills(&self) -> Option<Path> {
         match self.action {
             Action::Fill(path, _) | Action::Copy(path, _) => Some(path),
             Action::Compute(path, _) => path,
@@ -145,12 +145,24 @@ impl Rule {
         }
     }
 
-    /// The field that must be set for the rule to do anything.
-    pub(super) fn alters(&self) -> Option<Path> {
-        match self.action {
-            Action::Round(name) => Some(name),
-            _ => None,
-        }
+    /// Whether it does nothing unless this field is set.
+    pub(super) fn needs_set(&self, name: &str) -> bool {
+        let is_asked = |it: &Condition| matches!(it, Condition::Set(path) if *path == name);
+        matches!(self.action, Action::Round(path) | Action::Merge(_, path) if path == name)
+            || self.conditions.iter().any(is_asked)
+    }
+
+    /// Whether it does nothing if this field is set.
+    pub(super) fn needs_unset(&self, name: &str) -> bool {
+        let is_asked = |it: &Condition| matches!(it, Condition::Unset(path) if *path == name);
+        self.fills() == Some(name) || self.conditions.iter().any(is_asked)
+    }
+
+    /// Whether it holds for any message, in every release, whatever the gates.
+    pub(super) fn is_unconditional(&self) -> bool {
+        self.conditions.is_empty()
+            && (self.since, self.until) == (0, u32::MAX)
+            && self.needs.or(self.unless).is_none()
     }
 
     pub(super) fn apply(&self, draft: &mut Draft<'_>, walk: &Walk<'_>) {

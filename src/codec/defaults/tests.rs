@@ -12,6 +12,7 @@ use super::*;
 use crate::api::builtin;
 use crate::api::resource::Resource;
 use crate::codec::convert::Source;
+use crate::codec::schema::{self, Message, Shape};
 use crate::codec::stored::Stored;
 use crate::codec::{check, to_json, validate, wire};
 
@@ -170,10 +171,10 @@ fn the_survey_finds_the_one_default_that_an_object_lacks() {
         apply_all(&mut whole, settings);
         for _ in 0..10 {
             let edited = with_one_edit(whole.message, whole.bytes(), &mut random);
-            let (mut object, mut survey) =
-                (Draft::new(whole.message, &edited), Survey::new(settings));
+            let mut object = Draft::new(whole.message, &edited);
+            let mut survey = Survey::new(&object, settings);
             if validate::message(whole.message, &edited, Nesting::MOST, &mut survey).is_ok() {
-                let may_change = survey.may_change(&object);
+                let may_change = survey.may_change();
                 apply_all(&mut object, settings);
                 let shown = edited.escape_ascii();
                 assert!(
@@ -187,6 +188,58 @@ fn the_survey_finds_the_one_default_that_an_object_lacks() {
         }
     }
     assert!(outcomes.iter().all(|count| *count > 500), "{outcomes:?}");
+}
+
+fn may_change(object: &Draft<'_>) -> bool {
+    let settings = Settings::default();
+    let mut survey = Survey::new(object, &settings);
+    validate::message(object.message, object.bytes(), Nesting::MOST, &mut survey).unwrap();
+    survey.may_change()
+}
+
+#[test]
+fn the_survey_finds_a_default_that_only_the_merged_parts_of_a_message_lack() {
+    let pod = schema::find("v1", "Pod").unwrap();
+    let parts = [
+        ("spec.containers", r#"[{"ports":[{"containerPort":80}]}]"#),
+        ("spec.hostNetwork", "true"),
+    ];
+    let parts = parts.map(|(path, value)| {
+        let mut part = Draft::zero(pod);
+        part.set(path, value);
+        apply_all(&mut part, &Settings::default());
+        assert!(!may_change(&part));
+        part.into_bytes()
+    });
+    let mut merged = Draft::new(pod, parts.concat());
+    assert!(may_change(&merged));
+    apply_all(&mut merged, &Settings::default());
+    assert_eq!(merged.number("spec.containers.ports.hostPort"), Some(80));
+}
+
+#[test]
+fn the_survey_tries_the_rules_of_a_pod_on_its_parts_and_not_on_a_template() {
+    let settings = &Settings::default();
+    let (cpu, finer) = (r#"{"cpu":"1"}"#, r#"{"cpu":"100u"}"#);
+    for (kind, spec, is_pod) in [
+        ("Pod", "spec", true),
+        ("PodTemplate", "template.spec", false),
+    ] {
+        let mut whole = Draft::zero(schema::find("v1", kind).unwrap());
+        whole.edit(spec, &mut |it| it.set("containers", r#"[{"name":"a"}]"#));
+        apply_all(&mut whole, settings);
+        assert!(!may_change(&whole), "{kind}");
+        let check = |expected: bool, edit: &dyn Fn(&mut Draft<'_>)| {
+            let mut object = whole.clone();
+            object.edit(spec, &mut |it| edit(it));
+            assert_eq!(may_change(&object), expected, "{kind}");
+        };
+        check(is_pod, &|it| it.clear("enableServiceLinks"));
+        check(is_pod, &|it| it.set("terminationGracePeriodSeconds", "-1"));
+        check(is_pod, &|it| it.set("containers.resources.limits", cpu));
+        check(false, &|it| it.set("containers.resources.requests", cpu));
+        check(true, &|it| it.set("containers.resources.requests", finer));
+    }
 }
 
 /// The seeded objects cannot show this for the releases that are only read.

@@ -4,7 +4,8 @@
 //! mostly waits for the processor to take back a wrong guess. Here each kind of token is a mask with
 //! a bit for each byte, and the grammar is a few rules for what may follow what.
 
-use wide::i8x16;
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, i8x64};
 
 use crate::api::nesting::Nesting;
 
@@ -13,6 +14,12 @@ const BLOCK: usize = 64;
 /// Whether `text` is compact JSON made of objects alone, with no escape but `\"` and nothing that
 /// Go would escape. It may say no to one that is within a level of the limit on nesting.
 pub(super) fn is_field_set(text: &[u8], nesting: Nesting) -> bool {
+    dispatch!(Level::new(), simd => recognise(simd, text, nesting))
+}
+
+/// It must be inlined to be compiled for the instructions that `simd` stands for.
+#[inline(always)]
+fn recognise(simd: impl Simd, text: &[u8], nesting: Nesting) -> bool {
     let [b'{', members @ .., b'}'] = text else {
         return false;
     };
@@ -28,9 +35,9 @@ pub(super) fn is_field_set(text: &[u8], nesting: Nesting) -> bool {
         ..Scan::default()
     };
     for block in blocks {
-        scan.block(block, !0);
+        scan.block(simd, block, !0);
     }
-    scan.block(&last, (1 << rest.len()) - 1);
+    scan.block(simd, &last, (1 << rest.len()) - 1);
     let is_closed = scan.before.in_string >> 63 == 0 && scan.depth == 0 && scan.lowest == 0;
     let is_shallow = scan.highest.unsigned_abs() + 2 < nesting.left();
     scan.flaws == 0 && is_closed && (is_shallow || (members.is_empty() && nesting.left() > 0))
@@ -63,19 +70,13 @@ struct Scan {
 impl Scan {
     /// Only the bytes in `counted` can open or close an object.
     #[inline(always)]
-    fn block(&mut self, block: &[u8; BLOCK], counted: u64) {
-        let all = |byte: u8| i8x16::splat(byte.cast_signed());
-        let parts = block.as_chunks::<16>().0;
-        let [a, b, c, d] = [0, 1, 2, 3].map(|i| i8x16::from_array(parts[i].map(u8::cast_signed)));
-        let find = |byte: u8| {
-            let bits = |part: i8x16| u64::from(part.simd_eq(all(byte)).to_bitmask());
-            bits(a) | bits(b) << 16 | bits(c) << 32 | bits(d) << 48
-        };
+    fn block(&mut self, simd: impl Simd, block: &[u8; BLOCK], counted: u64) {
+        let bytes = i8x64::simd_from(simd, block.map(u8::cast_signed));
+        let find = |byte: u8| bytes.simd_eq(byte.cast_signed()).to_bitmask();
         // Signed, so what is not ASCII is below a space too. The last test finds `<` as well.
-        let needs_escape = |part: i8x16| {
-            part.simd_lt(all(b' ')) | part.simd_eq(all(b'&')) | (part | all(2)).simd_eq(all(b'>'))
-        };
-        let unsafe_bytes = needs_escape(a) | needs_escape(b) | needs_escape(c) | needs_escape(d);
+        let unsafe_bytes = bytes.simd_lt(b' '.cast_signed())
+            | bytes.simd_eq(b'&'.cast_signed())
+            | (bytes | 2).simd_eq(b'>'.cast_signed());
 
         let after = |now: u64, before: u64| now << 1 | before >> 63;
         let (before, backslash, any_quote) = (&self.before, find(b'\\'), find(b'"'));
@@ -92,7 +93,7 @@ impl Scan {
             comma: find(b',') & !in_string,
         };
         // Each token fixes what comes next, so no other byte can lie outside a string.
-        self.flaws |= u64::from(unsafe_bytes.to_bitmask())
+        self.flaws |= unsafe_bytes.to_bitmask()
             | escaped & !any_quote
             | after(now.closing_quote, before.closing_quote) & !now.colon
             | after(now.colon, before.colon) & !now.open
@@ -176,6 +177,10 @@ mod tests {
             let expected = is_by_parsing(&text);
             let found = is_field_set(&text, Nesting::DEFAULT);
             assert_eq!(found, expected, "{}", text.escape_ascii());
+            // Without the instructions that only some processors have.
+            let plainly =
+                dispatch!(Level::baseline(), simd => recognise(simd, &text, Nesting::DEFAULT));
+            assert_eq!(plainly, expected, "{}", text.escape_ascii());
             outcomes[usize::from(found)] += 1;
         }
         assert!(outcomes.iter().all(|count| *count > 15_000), "{outcomes:?}");

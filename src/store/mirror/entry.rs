@@ -1,12 +1,12 @@
 //! A stored value, with the terms under which it is indexed.
 
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hash};
 use std::num::NonZeroU64;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use fnv::FnvHasher;
+use foldhash::fast::FixedState;
 
 use crate::memory::{Charge, Meter};
 use crate::store::KeyValue;
@@ -28,9 +28,7 @@ impl Term {
 
     /// Never one of the constants above.
     pub fn of(fact: impl Hash) -> Self {
-        let mut hasher = FnvHasher::default();
-        fact.hash(&mut hasher);
-        Self(hasher.finish().max(2))
+        Self(FixedState::default().hash_one(fact).max(2))
     }
 }
 
