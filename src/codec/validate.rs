@@ -23,7 +23,7 @@ pub struct Fields {
     pub present: u64,
     /// These occur more than once.
     pub repeated: u64,
-    /// These occur with an empty payload, or as the number 0. Only a plain value is unset by that.
+    /// These occur as zero. It tells nothing of a pointer, an array or a map.
     pub zero: u64,
 }
 
@@ -64,7 +64,7 @@ impl<O: Observer> Walk<'_, O> {
             let tag = reader.varint()?;
             let slot = message.slot(tag >> 3);
             let field = || message.fields.get(usize::from(slot.index));
-            // The first three cases are short cuts: the last would do the same.
+            // The first three cases are short cuts: the last would accept the same.
             let is_zero = match (slot.content, (tag & 7) as u8) {
                 (Content::Text, DELIMITED) => reader.payload(DELIMITED)?.is_empty(),
                 (Content::Varint, VARINT) => reader.varint()? == 0,

@@ -84,7 +84,7 @@ impl<'a> Reader<'a> {
         } else if wire_type == VARINT {
             match self.rest {
                 [..0x80, ..] => 1,
-                long => varint_end(long)?,
+                long => len_of_first_varint(long)?,
             }
         } else {
             fixed_len(wire_type)?
@@ -103,7 +103,7 @@ impl<'a> Reader<'a> {
                 (u64::from(low & 0x7f) | u64::from(*high) << 7, rest)
             }
             long => {
-                let (digits, rest) = long.split_at(varint_end(long)?);
+                let (digits, rest) = long.split_at(len_of_first_varint(long)?);
                 (long_number(digits), rest)
             }
         };
@@ -122,9 +122,8 @@ fn fixed_len(wire_type: u8) -> Result<usize, Fault> {
     }
 }
 
-/// The length of the varint that `bytes` begin with.
 #[inline(always)]
-fn varint_end(bytes: &[u8]) -> Result<usize, Fault> {
+fn len_of_first_varint(bytes: &[u8]) -> Result<usize, Fault> {
     let last = bytes.iter().take(10).position(|byte| *byte < 0x80);
     Ok(last.ok_or_else(cut_short)? + 1)
 }

@@ -16,7 +16,7 @@ pub(super) struct Plan {
     /// Rules for a whole object, which do not apply where another embeds it.
     pub decorators: Vec<&'static Rule>,
     pub quantities: u64,
-    /// The messages that have steps within them.
+    /// The messages that have steps or quantities within them.
     pub nested: u64,
     /// Those of them that exist in Go even when protobuf lacks them.
     pub structs: u64,

@@ -25,15 +25,15 @@ struct Checks {
     trials: Box<[Trial]>,
     /// The fields that are neither arrays nor maps.
     singles: u64,
-    /// Those of them that are no pointers either.
+    /// The fields that are unset when they are zero.
     values: u64,
-    /// Those of these that have rules to try within them. Go has them even when protobuf does not.
+    /// The messages that exist in Go even when protobuf lacks them, and have trials within them.
     structs: u64,
 }
 
 struct Trial {
     step: Step,
-    /// The kind whose rule it is, if no other object holds that kind.
+    /// It is tried only within objects of this kind, which keeps a pod's rules off templates.
     only_in: Option<MessageId>,
 }
 
@@ -78,7 +78,8 @@ impl Observer for Survey<'_> {
     #[inline]
     fn message(&mut self, message: &'static Message, bytes: &[u8], fields: Fields) {
         let checks = &self.checks[message.id.index()];
-        // Go writes neither. The pass has not seen such fields as the rules do: merged, or empty.
+        // The rules see a field that occurs twice as merged, and an absent struct as empty. The pass
+        // has seen neither so.
         self.has_found |= fields.repeated & checks.singles != 0;
         self.has_found |= checks.structs & !fields.present != 0;
         let set = fields.present & !(fields.zero & checks.values);
@@ -92,6 +93,7 @@ impl Observer for Survey<'_> {
     }
 
     fn quantity(&mut self, payload: &[u8]) {
+        // This stands in for the rules that round, though not every quantity has one.
         self.has_found |= !quantity::is_plain(payload)
             && quantity::canonical(payload)
                 .or_else(|| quantity::rounded(payload))
