@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::origin::scripted::Scripted;
 use super::*;
 
-struct NoTerms;
+pub struct NoTerms;
 
 impl Indexer for NoTerms {
     fn describe(&self, _: &KeyValue) -> Description {

@@ -103,11 +103,14 @@ impl Writer {
             history,
         };
         let wakers = self.mirror.wakers.lock();
-        self.mirror.state.store(Arc::new(state));
+        // In one step: a reader who found the new state still listing would be sent to etcd.
+        self.mirror.listing.send_modify(|listing| {
+            self.mirror.state.store(Arc::new(state));
+            *listing = false;
+        });
         wakers.wake_all();
         drop(wakers);
         self.mirror.published.send_replace(());
-        self.mirror.listing.send_replace(false);
         drop(old);
         self.stored.set(values);
     }
@@ -153,5 +156,40 @@ impl Writer {
         }
         drop(replaced);
         self.stored.set(values);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use super::*;
+    use crate::memory::Meters;
+    use crate::metrics::StoreMetrics;
+    use crate::store::Revision;
+    use crate::store::testing::{NoTerms, settings};
+
+    /// Otherwise the consistent reads that a finished list wakes would all go to etcd.
+    #[test]
+    fn whoever_sees_new_contents_sees_that_their_list_has_ended() {
+        let metrics = StoreMetrics::new("");
+        let (mirror, follower) =
+            Mirror::new(settings(0).mirror, NoTerms, Meters::default(), metrics);
+        let mut writer = follower.into_writer();
+        for revision in (1..500).map(Revision) {
+            mirror.listing.send_replace(true);
+            thread::scope(|scope| {
+                let header = Header {
+                    revision,
+                    ..Header::default()
+                };
+                let writer = &mut writer;
+                scope.spawn(move || writer.replace(Snapshot::default(), header, Phase::Ready));
+                while mirror.state().revision() < revision {
+                    thread::yield_now();
+                }
+                assert!(!mirror.is_listing());
+            });
+        }
     }
 }
