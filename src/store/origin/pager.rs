@@ -171,20 +171,22 @@ mod tests {
     #[tokio::test]
     async fn the_cost_of_a_key_does_not_grow_with_the_range() {
         type Shape = fn(usize, &mut fastrand::Rng) -> Vec<u8>;
-        let shapes: [(&str, Shape); 5] = [
+        fn pod(i: usize, namespace: usize, workload: usize, random: &mut fastrand::Rng) -> Vec<u8> {
+            let name = |seed: usize, len| {
+                let mut random = fastrand::Rng::with_seed(seed as u64);
+                String::from_iter((0..random.usize(3..len)).map(|_| random.lowercase()))
+            };
+            let (namespace, workload) = (name(i / namespace, 12), name(i / workload, 30));
+            format!("/r/pods/{namespace}/{workload}-{:x}", random.u32(..)).into()
+        }
+        let shapes: [(&str, Shape); 6] = [
             ("numbered", |i, _| format!("/r/secrets/a/s-{i:07}").into()),
             ("unpadded", |i, _| format!("/r/leases/node-{i}").into()),
             ("namespaces", |i, _| {
                 format!("/r/pods/load-{:03}/web-{i:07}", i % 100).into()
             }),
-            ("workloads", |i, random| {
-                let name = |seed: usize, len| {
-                    let mut random = fastrand::Rng::with_seed(seed as u64);
-                    String::from_iter((0..random.usize(3..len)).map(|_| random.lowercase()))
-                };
-                let (namespace, workload) = (name(i / 700, 12), name(i / 30, 30));
-                format!("/r/pods/{namespace}/{workload}-{:x}", random.u32(..)).into()
-            }),
+            ("workloads", |i, random| pod(i, 700, 30, random)),
+            ("small namespaces", |i, random| pod(i, 40, 5, random)),
             ("binary", |_, random| random.u64(..).to_be_bytes().into()),
         ];
         for ((name, shape), in_order) in shapes.iter().flat_map(|it| [(*it, true), (*it, false)]) {

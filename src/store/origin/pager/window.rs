@@ -52,7 +52,7 @@ impl Window {
             self.crowded.extend(self.depth);
         }
         if page.count > MOST_COUNTED {
-            self.narrow(&page.values);
+            self.narrow(page);
         } else if page.count < wanted {
             self.widen();
         }
@@ -60,8 +60,11 @@ impl Window {
 
     /// A key that cuts `rest` as near the root as can be, and the window to go on with from there.
     pub fn split(&self, rest: &KeyRange) -> Option<(Key, Self)> {
-        let depths = self.forks.range(..self.depth?);
-        let mut ends = depths.filter_map(|&depth| self.end(depth, BRANCHES[0], &rest.start));
+        let above = self.forks.range(..self.depth?);
+        let after_next_window = (self.depth?, 2 * BRANCHES[self.width]);
+        let mut ends = (above.map(|&depth| (depth, BRANCHES[0])))
+            .chain([after_next_window])
+            .filter_map(|(depth, branches)| self.end(depth, branches, &rest.start));
         let cut = ends.find(|end| rest.contains(end))?;
         let last = Some(cut.clone());
         Some((
@@ -90,11 +93,12 @@ impl Window {
         }
     }
 
-    /// Moves down one fork, or further to the last at which all of `page` is on one branch.
-    fn narrow(&mut self, page: &[KeyValue]) {
+    /// Moves down one fork. From a crowded range it goes on to the last at which all of `page` is on
+    /// one branch: each fork too many costs an empty request on the way back up.
+    fn narrow(&mut self, page: &Page) {
         let mut below = self.forks.range(self.depth.map_or(0, |depth| depth + 1)..);
-        let shared = match page {
-            [first, .., last] => common_len(&first.key, &last.key),
+        let shared = match &page.values[..] {
+            [first, .., last] if page.count > CROWDED => common_len(&first.key, &last.key),
             _ => 0,
         };
         let around = self.forks.range(..shared).next_back();
