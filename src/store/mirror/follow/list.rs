@@ -14,7 +14,9 @@ use crate::store::origin::{Connection, Error, Pager, unordered_pages};
 use crate::store::{KeyValue, Revision};
 
 /// Waking another thread for each page would cost a good part of what indexing it does.
-const PAGES_IN_BATCH: usize = 6;
+/// So a batch is gathered until it has this many keys, or this many bytes.
+const BATCH_KEYS: usize = 1000;
+const BATCH_BYTES: usize = 8 << 20;
 /// How far etcd's pages may be ahead of the indexing, so that neither waits for the other.
 const BATCHES_AHEAD: usize = 3;
 
@@ -47,7 +49,7 @@ async fn fetch(
     let pager = |range| Pager::new(connection.clone(), range, revision);
     let pagers = mirror.settings.held().into_iter().map(pager).collect();
     let (mut fetched, mut bytes) = (pin!(unordered_pages(pagers)), 0);
-    let (mut batch, mut pages) = (Vec::new(), 0);
+    let (mut batch, mut sent) = (Vec::new(), 0);
     while let Some(page) = fetched.try_next().await? {
         bytes += page.iter().map(KeyValue::size).sum::<usize>();
         mirror.listed_bytes.fetch_max(bytes, Relaxed);
@@ -55,10 +57,12 @@ async fn fetch(
             return Ok(false);
         }
         batch.extend(page);
-        pages += 1;
-        // If the indexing has ended, its outcome says why.
-        if pages % PAGES_IN_BATCH == 0 && batches.send(take(&mut batch)).await.is_err() {
-            break;
+        if batch.len() >= BATCH_KEYS || bytes - sent >= BATCH_BYTES {
+            sent = bytes;
+            // If the indexing has ended, its outcome says why.
+            if batches.send(take(&mut batch)).await.is_err() {
+                break;
+            }
         }
     }
     _ = batches.send(batch).await;
