@@ -23,6 +23,7 @@ async fn the_build_context_holds_all_that_cargo_reads() {
         .unwrap();
     let targets = items(&package["targets"]).map(|target| text(&target["src_path"]));
     for needed in targets.chain([
+        ".cargo/config.toml",
         "Cargo.lock",
         "LICENSE",
         "build.rs",
