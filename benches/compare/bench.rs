@@ -38,6 +38,17 @@ impl Server {
     }
 }
 
+pub async fn empty_etcd() -> Etcd {
+    Etcd::builder()
+        .fsync()
+        // etcd's defaults, in place of the tests' hurried ones.
+        .flag("--election-timeout=1000")
+        .flag("--heartbeat-interval=100")
+        .flag("--quota-backend-bytes=8589934592")
+        .start()
+        .await
+}
+
 pub struct Bench {
     pub pods: u32,
     pub template: Template,
@@ -53,14 +64,7 @@ pub struct Bench {
 impl Bench {
     pub async fn start(pods: u32) -> Self {
         eprintln!("Storing {pods} pods");
-        let etcd = Etcd::builder()
-            .fsync()
-            // etcd's defaults, in place of the tests' hurried ones.
-            .flag("--election-timeout=1000")
-            .flag("--heartbeat-interval=100")
-            .flag("--quota-backend-bytes=8589934592")
-            .start()
-            .await;
+        let etcd = empty_etcd().await;
         let mut api = ApiServer::on(etcd.url()).start().await;
         let template = Template::store(&api, &etcd).await;
         // Both servers start on the full etcd, so neither pays for having watched it fill.
@@ -112,7 +116,11 @@ impl Bench {
     }
 
     pub fn builder(&self) -> SidecarBuilder {
-        let builder = Sidecar::on(self.etcd.url());
+        self.builder_on(&self.etcd)
+    }
+
+    fn builder_on(&self, etcd: &Etcd) -> SidecarBuilder {
+        let builder = Sidecar::on(etcd.url());
         match &*self.program.borrow() {
             Some(program) => builder.program(program),
             None => builder,
@@ -127,7 +135,12 @@ impl Bench {
 
     /// The same without RBAC, for when kube-apiserver is gone.
     pub async fn unguarded_sidecar(&self, flags: &[&str]) -> (Sidecar, Server) {
-        self.launch(self.builder().tls(&self.api.pki), flags).await
+        self.unguarded_sidecar_on(&self.etcd, flags).await
+    }
+
+    pub async fn unguarded_sidecar_on(&self, etcd: &Etcd, flags: &[&str]) -> (Sidecar, Server) {
+        self.launch(self.builder_on(etcd).tls(&self.api.pki), flags)
+            .await
     }
 
     async fn launch(&self, builder: SidecarBuilder, flags: &[&str]) -> (Sidecar, Server) {

@@ -4,24 +4,28 @@ use std::time::Duration;
 
 use support::{PROTOBUF, Sidecar, eventually};
 
-use crate::bench::Bench;
+use crate::bench::{Bench, empty_etcd};
 use crate::client::{cpu, get, warm_cpu};
-use crate::clients;
 use crate::pods::ALL;
 use crate::report::{self, Comparison, Figure, Figures};
 use crate::rows::{BY_LABEL, BY_NODE, SMALL_LISTS};
+use crate::{clients, starts};
 
 const FACTOR: u32 = 10;
-const STARTS: usize = 5;
 
 pub async fn run(bench: &Bench) {
     eprintln!("Measuring: growth");
     let small = measure(bench, bench.pods).await;
     fill(bench).await;
-    let (large, many) = (figures(bench).await, bench.pods * FACTOR);
-    let rows: Vec<_> = large
-        .into_iter()
-        .zip(small)
+    let as_before = empty_etcd().await;
+    let pods = (0..bench.pods).map(|index| bench.template.copy(index));
+    as_before.put_all(pods).await;
+    let [large_starts, small_starts] =
+        starts::measure(bench, [(&bench.etcd, 1), (&as_before, FACTOR)]).await;
+    drop(as_before);
+    let many = bench.pods * FACTOR;
+    let rows: Vec<_> = (large_starts.into_iter().chain(measure(bench, many).await))
+        .zip(small_starts.into_iter().chain(small))
         .map(|((name, large), (_, small))| Comparison::new(name, large, small))
         .collect();
     report::table(
@@ -44,30 +48,16 @@ pub async fn fill(bench: &Bench) {
 
 /// After [`fill`].
 pub async fn figures(bench: &Bench) -> Figures {
-    measure(bench, bench.pods * FACTOR).await
+    let [mut figures] = starts::measure(bench, [(&bench.etcd, 1)]).await;
+    figures.extend(measure(bench, bench.pods * FACTOR).await);
+    figures
 }
 
 async fn measure(bench: &Bench, pods: u32) -> Figures {
-    let etcd = bench.etcd_usage();
-    etcd.settle("etcd").await;
-    let mut starts = Vec::new();
-    for _ in 0..STARTS {
-        let before = etcd.cpu();
-        let (_running, server) = bench.unguarded_sidecar(&[]).await;
-        starts.push((server.start_up, server.usage.cpu(), etcd.cpu() - before));
-    }
-    // etcd may have to read its file from disk for this one.
-    let first_start = starts[0].0;
-    starts.sort();
-    let (wall, own_cpu, etcd_cpu) = starts[STARTS / 2];
+    bench.settle().await;
     let (running, server) = bench.unguarded_sidecar(&[]).await;
     let list = async |path| get(&server.http, path).await;
-    let median = format!("Start to first list, median of {STARTS}: wall time");
     let mut figures: Vec<(&str, Figure)> = vec![
-        (&median, wall.into()),
-        ("That start's CPU", own_cpu.into()),
-        ("That start's CPU in etcd", etcd_cpu.into()),
-        ("The first of those starts: wall time", first_start.into()),
         ("Memory when ready", server.memory_when_ready.into()),
         (
             "List by label, 1 pod in 200",

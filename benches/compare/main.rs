@@ -18,6 +18,7 @@ mod protocols;
 mod report;
 mod rows;
 mod shapes;
+mod starts;
 mod usage;
 
 use std::path::PathBuf;
