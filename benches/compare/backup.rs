@@ -7,23 +7,19 @@ use std::time::{Duration, Instant};
 use support::{ApiServer, Etcd, Http, Port, Process, Sidecar, tool};
 
 use crate::bench::Bench;
-use crate::pods;
 use crate::report::{self, Comparison, Figure};
 use crate::usage::Usage;
+use crate::{growth, pods};
 
-/// As in the table of growth, whose pods it reuses.
-const FACTOR: u32 = 10;
 /// Restoring may take longer than the harness waits for anything.
 const PATIENCE: Duration = Duration::from_secs(900);
 
 pub async fn run(bench: &Bench) {
     eprintln!("Measuring: a backup");
-    bench.api.process.kill();
-    let many = bench.pods * FACTOR;
+    let many = bench.pods * growth::FACTOR;
     let last = bench.template.copy(many - 1).0;
     if bench.etcd.get(last).await.is_none() {
-        let copies = (bench.pods..many).map(|index| bench.template.copy(index));
-        bench.etcd.put_all(copies).await;
+        growth::fill(bench).await;
     }
     // kube-apiserver compacts every five minutes, so a real backup has little history.
     bench.etcd.compact(bench.etcd.revision().await).await;

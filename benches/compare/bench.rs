@@ -69,8 +69,7 @@ impl Bench {
         let template = Template::store(&api, &etcd).await;
         // Both servers start on the full etcd, so neither pays for having watched it fill.
         api.process.kill();
-        etcd.put_all((0..pods).map(|index| template.copy(index)))
-            .await;
+        template.fill(&etcd, 0..pods).await;
 
         eprintln!("Starting kube-apiserver");
         let launched = Instant::now();

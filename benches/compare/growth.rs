@@ -11,15 +11,14 @@ use crate::report::{self, Comparison, Figure, Figures};
 use crate::rows::{BY_LABEL, BY_NODE, SMALL_LISTS};
 use crate::{clients, starts};
 
-const FACTOR: u32 = 10;
+pub const FACTOR: u32 = 10;
 
 pub async fn run(bench: &Bench) {
     eprintln!("Measuring: growth");
     let small = measure(bench, bench.pods).await;
     fill(bench).await;
     let as_before = empty_etcd().await;
-    let pods = (0..bench.pods).map(|index| bench.template.copy(index));
-    as_before.put_all(pods).await;
+    bench.template.fill(&as_before, 0..bench.pods).await;
     let [large_starts, small_starts] =
         starts::measure(bench, [(&bench.etcd, 1), (&as_before, FACTOR)]).await;
     drop(as_before);
@@ -42,8 +41,7 @@ pub async fn fill(bench: &Bench) {
     // kube-apiserver would need more memory than most machines have, so it stops following etcd.
     bench.api.process.kill();
     let more = bench.pods..bench.pods * FACTOR;
-    let pods = more.map(|index| bench.template.copy(index));
-    bench.etcd.put_all(pods).await;
+    bench.template.fill(&bench.etcd, more).await;
 }
 
 /// After [`fill`].

@@ -5,6 +5,8 @@
 //! each with its own image, settings and owner, and each pod has its own ids, addresses and times.
 //! Pod `i` is `load-<i % 100>/web-<i>`, on `node-<i / 50>`, labelled `app=app-<i % 200>`.
 
+use std::ops::Range;
+
 use bytes::Bytes;
 use fastrand::Rng;
 use jiff::Timestamp;
@@ -65,6 +67,11 @@ impl Template {
             etcd.delete(key.clone()).await;
         }
         Self(stored)
+    }
+
+    /// Writes these pods straight into `etcd`.
+    pub async fn fill(&self, etcd: &Etcd, pods: Range<u32>) {
+        etcd.put_all(pods.map(|index| self.copy(index))).await;
     }
 
     /// The size of `count` pods.
